@@ -1,0 +1,37 @@
+"""Find and fix what keeps an ONNX model from NVIDIA TensorRT.
+
+The names in `__all__`, `onnxdoctor.rule_api` and `onnxdoctor.testing` are public. Nothing else is.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import ModelError, OnnxDoctorError, UsageError
+
+if TYPE_CHECKING:
+    from .api import build, check, compare, fix
+    from .results import BuildResult, CheckResult, Comparison, Finding, FixResult
+
+__version__ = "0.1.0"
+__all__ = [
+    "BuildResult",
+    "CheckResult",
+    "Comparison",
+    "Finding",
+    "FixResult",
+    "ModelError",
+    "OnnxDoctorError",
+    "UsageError",
+    "build",
+    "check",
+    "compare",
+    "fix",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Import on first use, so that `--help` does not pay for onnx."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(".api" if name.islower() else ".results", __name__), name)

@@ -1,0 +1,1 @@
+"""Read and write models, and work out facts about their graphs."""

@@ -1,0 +1,57 @@
+"""A model in memory, with what is needed to write it back."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import onnx
+import onnx_ir as ir
+
+from .functions import Call
+from .walk import graphs, values, walk
+
+
+class Names:
+    """Hands out names that nothing in the model has."""
+
+    def __init__(self, root: ir.Graph) -> None:
+        self._taken = {value.name for graph in graphs(root) for value in values(graph)}
+        self._taken.update(node.name for node in walk(root))
+        self._counts: dict[str, int] = {}
+
+    def fresh(self, stem: str) -> str:
+        name = stem
+        while name in self._taken:
+            self._counts[stem] = self._counts.get(stem, 0) + 1
+            name = f"{stem}_{self._counts[stem]}"
+        self._taken.add(name)
+        return name
+
+
+@dataclass
+class Document:
+    """The graph is sorted, and calls of model-local functions are expanded (see `functions`)."""
+
+    model: ir.Model
+    path: Path | None = None
+    external_files: set[Path] = field(default_factory=set)
+    unsorted: list[ir.Node] = field(default_factory=list)
+    """Nodes that stood in the file before one of their inputs."""
+    calls: list[Call] = field(default_factory=list)
+    described: set[str] = field(default_factory=set)
+    """Names that had a value_info in the file."""
+    extras: onnx.ModelProto = field(default_factory=onnx.ModelProto)
+    """The parts of the file that onnx-ir does not carry."""
+
+    @property
+    def opset(self) -> int:
+        return self.model.opset_imports.get("", 0)
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.model.graph)
+
+    def roots(self) -> Iterator[ir.Graph]:
+        yield self.model.graph
+        yield from (function.graph for function in self.model.functions.values())

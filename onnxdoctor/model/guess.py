@@ -1,0 +1,137 @@
+"""Guess sizes at which a model makes sense.
+
+Models tie their sizes in ways that the file does not state: equal batches, multiples of 32, a mask
+as long as the past plus the new tokens. Each plan below is one such theory, and shape inference
+at concrete sizes tells which hold.
+"""
+
+import itertools
+import re
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+import onnx_ir as ir
+
+from ..settings import Shapes
+from .dims import Dim, Size
+from .facts import Facts
+from .profile import Axis, InputSizes
+from .walk import attribute, op_id, operand, walk
+
+
+class _Plan(NamedTuple):
+    """Three sizes for each kind of axis, and how far apart different axes of one kind are."""
+
+    batch: tuple[int, int, int]
+    image: tuple[int, int, int]
+    other: tuple[int, int, int]
+    spread: int
+
+
+_FOR_SAMPLES = (
+    _Plan((2, 3, 4), (37, 52, 45), (5, 12, 19), 2),
+    _Plan((2, 3, 4), (64, 96, 128), (32, 64, 96), 32),
+    _Plan((2, 3, 4), (32, 64, 96), (8, 16, 24), 0),
+    _Plan((2, 3, 4), (224, 256, 224), (256, 512, 576), 0),
+)
+_FOR_BUILDS = (
+    _Plan((1, 2, 4), (64, 128, 256), (4, 32, 128), 0),
+    _Plan((1, 2, 4), (224, 256, 512), (128, 256, 512), 0),
+    _Plan((1, 2, 4), (224, 224, 224), (512, 512, 512), 0),
+)
+_ONES = _Plan((1, 1, 1), (1, 1, 1), (1, 1, 1), 0)
+_BROADCASTING = frozenset(
+    {"Add", "Sub", "Mul", "Div", "Pow", "Where", "Max", "Min", "Equal", "Less", "Greater"}
+)
+
+
+class Guesser:
+    def __init__(self, model: ir.Model, sizes: InputSizes, facts: Facts) -> None:
+        self._model, self._sizes, self._facts = model, sizes, facts
+        self._axes = list({axis.key: axis for axis in reversed(sizes.free)}.values())[::-1]
+        self._pins = _pins(model.graph, sizes.free, facts) if self._axes else {}
+        self._verdicts: dict[str, bool] = {}
+
+    def candidates(self, purpose: Literal["samples", "build"]) -> Iterator[list[Shapes]]:
+        """Three sets of input shapes for each theory that holds, the best first. Never empty."""
+        theories = list(self._theories(_FOR_SAMPLES if purpose == "samples" else _FOR_BUILDS))
+        found = False
+        for shapes in theories:
+            if not self._axes or all(map(self._holds, shapes)):
+                found = True
+                yield shapes
+        if not found:
+            yield theories[0]
+
+    def _theories(self, plans: Sequence[_Plan]) -> Iterator[list[Shapes]]:
+        lengths = [axis.key for axis in self._axes if not _is_batch(axis)]
+        sums = [(key, *rest) for key in lengths for rest in itertools.combinations(set(lengths) - {key}, 2)]
+        tries: list[tuple[_Plan, tuple[str, ...]]] = [(plan, ()) for plan in plans]
+        tries[1:1] = [(plans[0], each) for each in sorted(sums)] if len(lengths) <= 4 else []
+        tries += [(plan._replace(batch=(1, 1, 1)), total) for plan, total in tries] + [(_ONES, ())]
+        seen = []
+        for plan, total in tries:
+            shapes = [self._sizes.shapes(point, self._assign(plan, point, total)) for point in range(3)]
+            if shapes not in seen:
+                seen.append(shapes)
+                yield shapes
+
+    def _assign(self, plan: _Plan, point: int, total: tuple[str, ...]) -> dict[str, int]:
+        sizes: dict[str, int] = {}
+        order: dict[object, int] = {}
+        for axis in self._axes:
+            # Unnamed axes in the same place of different inputs are usually meant to be equal.
+            place = order.setdefault(axis.name or (axis.index, axis.rank), len(order))
+            if _is_batch(axis):
+                sizes[axis.key] = plan.batch[point] + (place if axis.name and plan.spread == 2 else 0)
+            else:
+                sizes[axis.key] = (plan.image if axis.rank >= 4 else plan.other)[point] + plan.spread * place
+        sizes |= self._pins
+        known = sizes | {axis.key: triple[point] for axis, triple in self._sizes.given.items()}
+        for key in sizes:  # exporters name a dimension `past + seq`
+            terms = [term.strip() for term in key.split("+")]
+            if len(terms) > 1 and all(term in known or re.fullmatch("[0-9]{1,6}", term) for term in terms):
+                sizes[key] = sum(known.get(term) or int(term) for term in terms)
+        if total:
+            sizes[total[0]] = sizes[total[1]] + sizes[total[2]]
+        return sizes
+
+    def _holds(self, shapes: Shapes) -> bool:
+        if (key := repr(shapes)) not in self._verdicts:
+            conflicts = Facts(self._model, shapes).conflicts.keys() - self._facts.conflicts.keys()
+            self._verdicts[key] = not any(node.graph is self._model.graph for node in conflicts)
+        return self._verdicts[key]
+
+
+def _is_batch(axis: Axis) -> bool:
+    return "batch" in axis.key.lower() or (axis.index == 0 and axis.rank > 1)
+
+
+def _pins(graph: ir.Graph, axes: list[Axis], facts: Facts) -> dict[str, int]:
+    """Axes that can have only one size, because they meet a weight."""
+    inputs = {value.name: facts.shape(value) for value in graph.inputs}
+    keys = {shape[axis.index]: axis.key for axis in axes if (shape := inputs[axis.input])}
+    pins: dict[str, int] = {}
+    for node in walk(graph):
+        for pair in _must_agree(node, facts):
+            for dim, size in (pair, pair[::-1]):
+                if isinstance(dim, Size) and dim in keys and isinstance(size, int):
+                    pins.setdefault(keys[dim], size)
+    return pins
+
+
+def _must_agree(node: ir.Node, facts: Facts) -> list[tuple[Dim, Dim]]:
+    kind, a, b = op_id(node), facts.shape(operand(node, 0)), facts.shape(operand(node, 1))
+    if not a or not b:
+        return []
+    if kind in _BROADCASTING:
+        return [(x, y) for x, y in zip(a[::-1], b[::-1]) if 1 not in (x, y)]
+    if kind == "MatMul":
+        return [(a[-1], b[-2:][0])]
+    if len(a) > 1 and kind in ("BatchNormalization", "InstanceNormalization", "ConvTranspose"):
+        return [(a[1], b[0])]
+    if len(a) > 1 and len(b) > 1 and kind == "Conv":
+        return [(a[1], b[1] * attribute(node, "group", 1))]
+    if len(a) == len(b) == 2 and kind == "Gemm":
+        return [(a[not attribute(node, "transA")], b[bool(attribute(node, "transB"))])]
+    return []

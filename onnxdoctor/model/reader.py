@@ -1,0 +1,195 @@
+"""Read a model without its weights."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator, Sized
+from pathlib import Path
+from typing import IO, cast
+
+import onnx
+import onnx_ir as ir
+from google.protobuf.message import DecodeError
+
+from ..errors import ModelError
+from . import structure, wire
+from .document import Document
+from .functions import expand_calls
+from .sniff import not_a_model
+from .walk import graphs
+from .weights import LARGE, RAW_DATA, Span, StoredTensor, external_span
+
+Source = str | os.PathLike[str] | onnx.ModelProto
+_PACKED_LIKE_RAW = {4: onnx.TensorProto.FLOAT, 10: onnx.TensorProto.DOUBLE}
+_INLINE = "\0inline:"
+"""Marks a skipped weight. No file has this name, and `external_span` refuses a model's own use of it."""
+
+logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
+
+
+def read(source: Source) -> Document:
+    """Raises `ModelError` for anything that is not a well-formed model."""
+    if isinstance(source, onnx.ModelProto):
+        proto = onnx.ModelProto()
+        proto.CopyFrom(source)  # onnx-ir renames the tensors of the proto that it is given
+        return _document(proto, None, {})
+    path = Path(source).absolute()
+    try:
+        if path.exists() and not path.is_file():
+            raise ModelError("this is not a regular file", "Name an .onnx file.")
+        with path.open("rb") as file:
+            proto, spans = _skeleton(_FileBytes(file), path.resolve())
+    except OSError as error:
+        raise ModelError(f"the file cannot be read: {error.strerror}", "Check the path.") from error
+    return _document(proto, path, spans)
+
+
+class _FileBytes:
+    """A file, sliced like bytes. Unlike a memory map, it keeps skipped pages out of the process."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._length = file, file.seek(0, os.SEEK_END)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, span: slice, /) -> bytes:
+        self._file.seek(span.start)
+        return self._file.read(span.stop - span.start)
+
+
+def _skeleton(data: wire.Buffer, path: Path) -> tuple[onnx.ModelProto, dict[str, Span]]:
+    spans: dict[str, Span] = {}
+
+    def skip_weight(start: int, end: int) -> list[Sized] | None:
+        for number, first, body, last in wire.fields(data, start, end):
+            if body is None or last - body < LARGE or number not in (RAW_DATA, *_PACKED_LIKE_RAW):
+                continue
+            tensor = onnx.TensorProto.FromString(data[start:first] + data[last:end])
+            elsewhere = tensor.raw_data or tensor.float_data or tensor.double_data or tensor.data_location
+            if elsewhere or _PACKED_LIKE_RAW.get(number, tensor.data_type) != tensor.data_type:
+                return None
+            location = f"{_INLINE}{len(spans)}"
+            spans[location] = Span(path, body, last - body, number)
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            del tensor.external_data[:]
+            tensor.external_data.add(key="location", value=location)
+            return [tensor.SerializeToString()]
+        return None
+
+    try:
+        pieces = wire.edit_tensors(data, skip_weight, lambda start, end: end - start >= LARGE)
+        proto = onnx.ModelProto.FromString(b"".join(cast(list[bytes], pieces)))
+    except (wire.WireError, DecodeError) as error:
+        if isinstance(error, wire.TooDeep) or "depth" in str(error).lower():
+            raise ModelError(
+                "its subgraphs are nested more than 30 deep, which is protobuf's limit",
+                "Flatten the control flow and export again.",
+            ) from error
+        raise not_a_model(data[0:256], truncated=isinstance(error, wire.Truncated)) from error
+    if not proto.HasField("graph"):
+        raise not_a_model(data[0:256], truncated=True)
+    return proto, spans
+
+
+def _document(proto: onnx.ModelProto, path: Path | None, spans: dict[str, Span]) -> Document:
+    described = _screen(proto)
+    try:
+        model = ir.serde.deserialize_model(proto)
+        if "ai.onnx" in model.opset_imports:
+            model.opset_imports.setdefault("", model.opset_imports.pop("ai.onnx"))
+        document = Document(model, path, described=described)
+        document.extras.training_info.extend(proto.training_info)
+        structure.check_opsets(model)
+        for root in document.roots():
+            structure.check_names(root)
+            document.unsorted += structure.sort(root)
+            for graph in graphs(root):
+                _attach_weights(document, graph, spans)
+        if model.functions:
+            document.calls = expand_calls(model, document.names.fresh)
+    except (ir.serde.SerdeError, ValueError, TypeError, KeyError, NotImplementedError) as error:
+        raise _explain(error) from error
+    return document
+
+
+def _proto_graphs(proto: onnx.ModelProto) -> Iterator[onnx.GraphProto]:
+    yield proto.graph
+    pending = [proto.graph.node, *(function.node for function in proto.functions)]
+    while pending:
+        for attr in (attr for node in pending.pop() for attr in node.attribute):
+            for graph in (attr.g,) if attr.HasField("g") else attr.graphs:
+                pending.append(graph.node)
+                yield graph
+
+
+def _screen(proto: onnx.ModelProto) -> set[str]:
+    """Refuse what onnx-ir would drop in silence. Returns the names that have a value_info."""
+    if not proto.graph.output:
+        raise structure.invalid("the graph has no outputs")
+    described: set[str] = set()
+    for graph in _proto_graphs(proto):
+        if graph.sparse_initializer:
+            raise _sparse()
+        names = {value.name for value in graph.input}
+        stored: set[str] = set()
+        for tensor in graph.initializer:
+            if tensor.name in stored:
+                raise structure.invalid(f"the initializer '{tensor.name}' is defined twice")
+            stored.add(tensor.name)
+        if "" in names or "" in stored:
+            raise structure.invalid("an input or an initializer has no name")
+        described.update(info.name for info in graph.value_info)
+    return described
+
+
+def _sparse() -> ModelError:
+    return ModelError(
+        "it has sparse tensors, which neither TensorRT nor onnxdoctor reads",
+        "Store those weights as dense tensors.",
+        "unsupported-container",
+    )
+
+
+def _explain(error: BaseException) -> ModelError:
+    while error.__cause__ is not None:
+        error = error.__cause__
+    text = str(error)
+    if isinstance(error, NotImplementedError) and "sparse" in text.lower():
+        return _sparse()
+    if isinstance(error, NotImplementedError) and "map" in text.lower():
+        return ModelError(
+            "it has values of map type, which neither TensorRT nor onnxdoctor reads",
+            "Export plain tensors instead (in skl2onnx, options={'zipmap': False}).",
+            "unsupported-container",
+        )
+    if twice := re.match(r"Output ('.*?') is redeclared", text, re.S):
+        return structure.invalid(f"the name {twice[1]} is defined twice")
+    return structure.invalid(f"the model is malformed: {text[:200]}")
+
+
+def _attach_weights(document: Document, graph: ir.Graph, spans: dict[str, Span]) -> None:
+    def attach(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
+        if any(size < 0 for size in tensor.shape.numpy()) or tensor.dtype == ir.DataType.UNDEFINED:
+            raise structure.invalid(f"the tensor '{tensor.name}' has no valid type and shape")
+        if not isinstance(tensor, ir.ExternalTensor):
+            if tensor.dtype != ir.DataType.STRING and tensor.size:
+                tensor.numpy()  # raises if the data do not fit the shape
+            return tensor
+        span = spans.get(os.fspath(tensor.location))
+        if span is None:
+            span = external_span(tensor, document.path)
+            document.external_files.add(span.path)
+        elif span.length != tensor.nbytes:
+            raise structure.invalid(f"the data of the tensor '{tensor.name}' do not fit its shape")
+        return StoredTensor(tensor, span)
+
+    for value in graph.initializers.values():
+        assert value.const_value is not None
+        value.const_value = attach(value.const_value)
+    for node in graph:
+        for attr in list(node.attributes.values()):
+            if attr.type == ir.AttributeType.TENSOR and not attr.is_ref():
+                node.attributes[attr.name] = ir.AttrTensor(attr.name, attach(attr.value), attr.doc_string)
+            elif attr.type == ir.AttributeType.TENSORS and not attr.is_ref():
+                node.attributes[attr.name] = ir.AttrTensors(attr.name, [attach(t) for t in attr.value])

@@ -1,0 +1,82 @@
+"""What a graph must satisfy before rules can look at it: every name defined once, and no cycle."""
+
+import heapq
+
+import onnx_ir as ir
+
+from ..errors import ModelError
+from .walk import graphs, reads, walk
+
+EXPORT_AGAIN = "The tool that last edited the model broke it. Go back to the file as it was exported."
+
+
+def invalid(cause: str, remedy: str = EXPORT_AGAIN) -> ModelError:
+    return ModelError(cause, remedy, "invalid-graph")
+
+
+def check_names(root: ir.Graph) -> None:
+    for graph in graphs(root):
+        names = [value.name for value in graph.inputs]
+        if len(set(names)) < len(names):
+            twice = next(name for name in names if names.count(name) > 1)
+            raise invalid(f"the input '{twice}' is defined twice")
+        for node in graph:
+            for value in node.inputs:
+                if value is not None and value.graph is None:
+                    raise invalid(f"{_label(node)} reads '{value.name}', which is not defined")
+        for value in graph.outputs:
+            if value.producer() is None and not value.is_graph_input() and not value.is_initializer():
+                raise invalid(f"the output '{value.name}' is not defined: no node produces it")
+
+
+def check_opsets(model: ir.Model) -> None:
+    if model.opset_imports.get("", 0) < 1 and any(not node.domain for node in walk(model.graph)):
+        raise invalid(
+            "it imports no opset for the standard operators",
+            "Export it again, or add the opset_import that it was made for.",
+        )
+
+
+def sort(root: ir.Graph) -> list[ir.Node]:
+    """Put nodes after those that feed them, moving as few as possible. Returns those that came too early."""
+    early = []
+    for graph in graphs(root):
+        place = {node: index for index, node in enumerate(graph)}
+        sources = {
+            node: {source for value in reads(node) if (source := value.producer()) in place} for node in place
+        }
+        late = [node for node in place if any(place[source] >= place[node] for source in sources[node])]
+        if late:
+            order = _order(list(place), place, sources)
+            graph.remove(order)
+            graph.extend(order)
+            early += late
+    return early
+
+
+def _order(
+    nodes: list[ir.Node], place: dict[ir.Node, int], sources: dict[ir.Node, set[ir.Node]]
+) -> list[ir.Node]:
+    readers: dict[ir.Node, list[ir.Node]] = {node: [] for node in nodes}
+    for node in nodes:
+        for source in sources[node]:
+            readers[source].append(node)
+    ready = [place[node] for node in nodes if not sources[node]]
+    order = []
+    while ready:
+        order.append(nodes[heapq.heappop(ready)])
+        for reader in readers[order[-1]]:
+            sources[reader].discard(order[-1])
+            if not sources[reader]:
+                heapq.heappush(ready, place[reader])
+    if len(order) < len(nodes):
+        node, seen = next(node for node in nodes if sources[node]), set()
+        while node not in seen:
+            seen.add(node)
+            node = min(sources[node], key=place.__getitem__)
+        raise invalid(f"the graph has a cycle: {_label(node)} depends on its own output")
+    return order
+
+
+def _label(node: ir.Node) -> str:
+    return f"the {node.op_type} node" + (f" '{node.name}'" if node.name else "")

@@ -1,0 +1,110 @@
+"""Small helpers for reading nodes and walking graphs."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import onnx
+import onnx_ir as ir
+
+
+def subgraphs(node: ir.Node) -> list[ir.Graph]:
+    found: list[ir.Graph] = []
+    for attr in node.attributes.values():
+        if attr.type == ir.AttributeType.GRAPH and not attr.is_ref():
+            found.append(attr.value)
+        elif attr.type == ir.AttributeType.GRAPHS and not attr.is_ref():
+            found.extend(attr.value)
+    return found
+
+
+def walk(nodes: Iterable[ir.Node]) -> Iterator[ir.Node]:
+    """Every node, each followed by the nodes of its subgraphs."""
+    for node in nodes:
+        yield node
+        for graph in subgraphs(node):
+            yield from walk(graph)
+
+
+def graphs(root: ir.Graph) -> list[ir.Graph]:
+    return [root, *(graph for node in walk(root) for graph in subgraphs(node))]
+
+
+def values(graph: ir.Graph) -> Iterator[ir.Value]:
+    """The values that one graph defines."""
+    yield from graph.inputs
+    yield from (value for value in graph.initializers.values() if not value.is_graph_input())
+    yield from (value for node in graph for value in node.outputs if value.name)
+
+
+def reads(node: ir.Node) -> list[ir.Value]:
+    """The node's inputs, and the outer values that its subgraphs use."""
+    found = [value for value in node.inputs if value is not None]
+    for graph in subgraphs(node):
+        found += [value for inner in graph for value in reads(inner) if value.graph is not graph]
+    return found
+
+
+def op_id(node: ir.Node) -> str:
+    """`Relu`, or `com.microsoft::Gelu` outside the standard domain."""
+    return f"{node.domain}::{node.op_type}" if node.domain else node.op_type
+
+
+def operand(node: ir.Node, index: int) -> ir.Value | None:
+    """An input, or None where it is left out."""
+    return node.inputs[index] if index < len(node.inputs) else None
+
+
+def operands(node: ir.Node, count: int) -> list[Any]:
+    """The first `count` inputs, with None for those left out: `x, scale, bias = operands(node, 3)`."""
+    return [operand(node, index) for index in range(count)]
+
+
+def is_used(node: ir.Node, output: int) -> bool:
+    """Whether anything reads that output of the node."""
+    if output >= len(node.outputs):
+        return False
+    value = node.outputs[output]
+    # A node outside any graph is one that a rewrite has asked for, with just the outputs it wants.
+    return node.graph is None or value.is_graph_output() or bool(value.uses())
+
+
+def attribute(node: ir.Node, name: str, default: Any = None) -> Any:
+    """An attribute as a plain value (a list for several), or `default` where the node lacks it."""
+    attr = node.attributes.get(name)
+    if attr is None or attr.value is None:
+        return default
+    return list(attr.value) if isinstance(attr.value, tuple) else attr.value
+
+
+def stored_tensor(value: ir.Value | None) -> ir.TensorProtocol | None:
+    """The tensor of an initializer or of a Constant node, unread."""
+    if value is None:
+        return None
+    node = value.producer()
+    if node is None:
+        return value.const_value
+    if op_id(node) != "Constant" or len(node.attributes) != 1:
+        return None
+    (attr,) = node.attributes.values()
+    if attr.type == ir.AttributeType.TENSOR:
+        return attr.as_tensor()
+    kinds = {"value_int": ir.DataType.INT64, "value_float": ir.DataType.FLOAT}
+    dtype = kinds.get(attr.name.removesuffix("s"))
+    return None if dtype is None else ir.tensor(attribute(node, attr.name), dtype=dtype)
+
+
+@functools.cache
+def schema(op_type: str, opset: int | None = None, domain: str = "") -> onnx.defs.OpSchema | None:
+    """ONNX's definition of an operator at that opset, or at the newest."""
+    try:
+        if opset is None:
+            return onnx.defs.get_schema(op_type, domain)
+        return onnx.defs.get_schema(op_type, min(opset, 2**31 - 1), domain)
+    except onnx.defs.SchemaError:
+        return None
+
+
+def real_inputs(graph: ir.Graph) -> list[ir.Value]:
+    """The inputs that an engine has: TensorRT takes one that has an initializer for a constant."""
+    return [value for value in graph.inputs if value.const_value is None]

@@ -1,0 +1,180 @@
+"""Write a model, streaming the weights that were never read."""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterable, Iterator, Sized
+from pathlib import Path
+from typing import IO, cast
+
+import onnx
+import onnx_ir as ir
+
+from ..errors import OnnxDoctorError
+from . import wire
+from .document import Document
+from .walk import graphs
+from .weights import LARGE, RAW_DATA, REFERENCE, Span, StoredTensor
+
+PROTOBUF_LIMIT = 2**31 - 1
+_ALIGNMENT = 4096
+
+
+class _InMemory:
+    """A weight that a fix made."""
+
+    field = RAW_DATA
+
+    def __init__(self, tensor: ir.TensorProtocol) -> None:
+        self._tensor = tensor
+
+    def __len__(self) -> int:
+        return self._tensor.nbytes
+
+    def chunks(self) -> Iterator[bytes]:
+        yield self._tensor.tobytes()
+
+
+_Weight = Span | _InMemory
+
+
+class Snapshot:
+    """A model as it was at one moment: `skeleton`, in which weights are references, and the weights."""
+
+    def __init__(self, document: Document) -> None:
+        self._weights: dict[str, _Weight] = {}
+        self._external = bool(document.external_files)
+        with contextlib.ExitStack() as restore:
+            for graph in (graph for root in document.roots() for graph in graphs(root)):
+                self._refer_to_weights(graph, restore)
+            self.skeleton = ir.serde.serialize_model(document.model)
+        self.skeleton.MergeFrom(document.extras)
+        _forget_added_descriptions(self.skeleton.graph, document.described)
+
+    def _refer_to_weights(self, graph: ir.Graph, restore: contextlib.ExitStack) -> None:
+        for value in graph.initializers.values():
+            tensor = value.const_value
+            if isinstance(tensor, StoredTensor):
+                self._weights[os.fspath(tensor.location)] = tensor.span
+            elif isinstance(tensor, ir.Tensor) and tensor.nbytes >= LARGE:
+                location = f"{REFERENCE}{id(tensor)}"
+                self._weights[location] = _InMemory(tensor)
+                restore.callback(setattr, value, "const_value", tensor)
+                value.const_value = ir.ExternalTensor(
+                    location, None, None, tensor.dtype, shape=tensor.shape, name=value.name or ""
+                )
+        for attr in (attr for node in graph for attr in node.attributes.values()):
+            for held in attr.value if attr.type == ir.AttributeType.TENSORS and attr.value else (attr.value,):
+                if isinstance(held, StoredTensor):
+                    self._weights[os.fspath(held.location)] = held.span
+
+    def to_proto(self) -> onnx.ModelProto:
+        if self._too_large():
+            raise OnnxDoctorError("the model is over protobuf's 2 GB: write it to a file instead")
+        return onnx.ModelProto.FromString(b"".join(_chunks(self._pieces(None))))
+
+    def save(self, path: Path) -> list[Path]:
+        """Write atomically. Returns the files written: the model, then its external data, if any."""
+        try:
+            if not (self._weights and (self._external or self._too_large())):
+                with atomically(path) as file:
+                    file.writelines(_chunks(self._pieces(None)))
+                return [path]
+            return [path, self._save_with_data(path)]
+        except OSError as error:
+            raise OnnxDoctorError(
+                f"cannot write {path}: {error.strerror or error}. Nothing was changed."
+            ) from error
+
+    def _save_with_data(self, path: Path) -> Path:
+        # An existing data file may be what the model being replaced reads: it must outlast the swap.
+        names = (f"{path.name}{f'.{n}' if n else ''}.data" for n in range(1_000_000))
+        data = next(free for name in names if not os.path.lexists(free := path.with_name(name)))
+        try:
+            with atomically(path) as file, atomically(data) as data_file:
+                file.writelines(_chunks(self._pieces((data.name, data_file))))
+                file.flush()
+        except OSError:
+            data.unlink(missing_ok=True)
+            raise
+        return data
+
+    def _too_large(self) -> bool:
+        return self.skeleton.ByteSize() + sum(map(len, self._weights.values())) > PROTOBUF_LIMIT
+
+    def _pieces(self, external: tuple[str, IO[bytes]] | None) -> list[Sized]:
+        data, marker = self.skeleton.SerializeToString(), REFERENCE.encode()
+
+        def place_weight(start: int, end: int) -> list[Sized] | None:
+            tensor = onnx.TensorProto.FromString(data[start:end])
+            weight = self._weights.get(tensor.external_data[0].value) if tensor.external_data else None
+            if weight is None:
+                return None
+            del tensor.external_data[:]
+            if external is None or len(weight) < LARGE:
+                tensor.ClearField("data_location")
+                return [tensor.SerializeToString(), wire.header(weight.field, len(weight)), weight]
+            name, file = external
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            for key, value in (("location", name), ("offset", file.tell()), ("length", len(weight))):
+                tensor.external_data.add(key=key, value=str(value))
+            file.writelines(weight.chunks())
+            return [tensor.SerializeToString()]
+
+        return wire.edit_tensors(data, place_weight, lambda start, end: data.find(marker, start, end) >= 0)
+
+
+def _chunks(pieces: Iterable[Sized]) -> Iterator[bytes]:
+    for piece in pieces:
+        yield from (piece,) if isinstance(piece, bytes) else cast(_Weight, piece).chunks()
+
+
+def _forget_added_descriptions(root: onnx.GraphProto, described: set[str]) -> None:
+    """onnx-ir gives every initializer a value_info."""
+    pending = [root]
+    while pending:
+        graph = pending.pop()
+        added = {tensor.name for tensor in graph.initializer} - described
+        kept = [info for info in graph.value_info if info.name not in added]
+        del graph.value_info[:]
+        graph.value_info.extend(kept)
+        pending += [attr.g for node in graph.node for attr in node.attribute if attr.HasField("g")]
+
+
+@contextlib.contextmanager
+def atomically(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the name `path` only once it is whole and on disk."""
+    partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
+    try:
+        with _nameless(partial) as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            partial.chmod(path.stat().st_mode & 0o777)
+        partial.replace(path)
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+
+
+@contextlib.contextmanager
+def _nameless(path: Path) -> Iterator[IO[bytes]]:
+    """Where the system can, the file has no name until it is closed, so that even a kill leaves nothing."""
+    try:
+        links = os.open("/proc/self/fd", os.O_RDONLY)
+        try:
+            descriptor = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+        except BaseException:
+            os.close(links)
+            raise
+    except (AttributeError, OSError):
+        with path.open("xb") as file:
+            yield file
+        return
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            os.link(str(descriptor), path, src_dir_fd=links)
+    finally:
+        os.close(links)

@@ -1,0 +1,122 @@
+"""What `check`, `fix`, `build` and `compare` return. The JSON reports have the same fields."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import onnx
+
+Severity = Literal["error", "warning", "info"]
+Effect = Literal["rejected", "wrong-result", "interface", "slow"]
+Evidence = Literal["measured", "source", "reported"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    rule: str
+    severity: Severity
+    effect: Effect
+    graph: str = "main"
+    node: str | None = None
+    op: str | None = None
+    message: str
+    help: str
+    fix: Literal["safe", "unsafe", "none"] = "none"
+    evidence: Evidence = "source"
+    fix_summary: str = ""
+    """What the fix does or, where a rule declined, why there is none."""
+    detail: str = ""
+    """What sets this place apart from others with the same message: a name, a shape."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckResult:
+    path: str | None
+    target: str
+    target_reason: str
+    findings: tuple[Finding, ...]
+    notes: tuple[str, ...] = ()
+    readable: bool = True
+
+    @property
+    def errors(self) -> tuple[Finding, ...]:
+        return tuple(finding for finding in self.findings if finding.severity == "error")
+
+    @property
+    def ok(self) -> bool:
+        return not self.errors
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    status: Literal["same", "different", "not compared"]
+    reference: str = ""
+    """What gave the expected results."""
+    samples: tuple[dict[str, tuple[int, ...]], ...] = ()
+    """The input shapes of each sample that was compared."""
+    largest_difference: float | None = None
+    """Absolute, over all samples and outputs."""
+    detail: str = ""
+    rule: str | None = None
+    """The rule at fault for a difference, where one is."""
+    node: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "same"
+
+
+@dataclass(frozen=True)
+class EngineTensor:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    """-1 where the size is set at run time."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BuildResult:
+    status: Literal["built", "failed", "inconclusive", "not built"]
+    """`inconclusive`: it failed at guessed sizes, or for something that only this builder lacks."""
+    path: str | None = None
+    target: str
+    builder: str | None = None
+    stand_in: bool = False
+    """Whether the builder is another release than the target."""
+    detail: str = ""
+    errors: tuple[str, ...] = ()
+    """In TensorRT's words."""
+    findings: tuple[Finding, ...] = ()
+    profile: dict[str, tuple[tuple[int, ...], ...]] = field(default_factory=dict)
+    """Min, opt and max shape of each dynamic input."""
+    guessed: tuple[str, ...] = ()
+    """The dimensions whose range was guessed."""
+    inputs: tuple[EngineTensor, ...] = ()
+    outputs: tuple[EngineTensor, ...] = ()
+    trtexec: str = ""
+    engine: str | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "built" and not any(finding.severity == "error" for finding in self.findings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FixResult(CheckResult):
+    """`findings` are those that remain."""
+
+    fixed: tuple[Finding, ...] = ()
+    comparison: Comparison | None = None
+    build: BuildResult | None = None
+    output: Path | None = None
+    """The file that was written."""
+    model: "onnx.ModelProto | None" = field(default=None, repr=False)
+    """The result, when a ModelProto was passed and the results did not differ."""
+
+    @property
+    def ok(self) -> bool:
+        differs = self.comparison is not None and self.comparison.status == "different"
+        build = self.build
+        failed = build is not None and build.status in ("built", "failed") and not build.ok
+        return not (self.errors or differs or failed)
