@@ -1,0 +1,49 @@
+"""The commands, from Python. Each takes a path or a `ModelProto`, and the keywords of `Options`."""
+
+import os
+from pathlib import Path
+from typing import Unpack
+
+from .jobs.building import build_model
+from .jobs.checking import check_model
+from .jobs.comparing import compare_models
+from .jobs.fixing import FixPlan, fix_model
+from .model.reader import Source
+from .results import BuildResult, CheckResult, Comparison, FixResult
+from .settings import Options, make_settings
+
+_Path = str | os.PathLike[str]
+
+
+def check(model: Source, **options: Unpack[Options]) -> CheckResult:
+    """Find problems. A file that cannot be read is a finding, not an exception."""
+    return check_model(model, make_settings(options))
+
+
+def fix(
+    model: Source,
+    output: _Path | None = None,
+    *,
+    unsafe: bool = False,
+    build: bool = True,
+    dry_run: bool = False,
+    in_place: bool = False,
+    **options: Unpack[Options],
+) -> FixResult:
+    """Rewrite, compare and build.
+
+    A path's result goes to `output`, by default NAME.fixed.onnx. A `ModelProto` is left as it is, and
+    its result is the `model` of what is returned.
+    """
+    plan = FixPlan(None if output is None else Path(output), unsafe, build, dry_run, in_place)
+    return fix_model(model, make_settings(options), plan)
+
+
+def build(model: Source, *, save_engine: _Path | None = None, **options: Unpack[Options]) -> BuildResult:
+    """Build an engine with the installed TensorRT. Raises `ModelError` for a file that cannot be read."""
+    return build_model(model, make_settings(options), None if save_engine is None else Path(save_engine))
+
+
+def compare(model: Source, other: Source, **options: Unpack[Options]) -> Comparison:
+    """Compare the results of two models in onnxruntime."""
+    return compare_models(model, other, make_settings(options))

@@ -1,0 +1,1 @@
+"""A real TensorRT, in a child process."""

@@ -1,0 +1,137 @@
+"""The calls into TensorRT. They run in the child process, so this imports nothing of onnx."""
+
+import functools
+import importlib
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Range = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
+_NO_DEVICE = re.compile(r"CUDA (initialization|driver)|no CUDA-capable|cudaGetDeviceCount|libcuda", re.I)
+
+
+@dataclass(frozen=True)
+class Request:
+    module: str
+    """`tensorrt` or `tensorrt_rtx`."""
+    model: str
+    shapes: dict[str, Range] = field(default_factory=dict)
+    values: dict[str, Range] = field(default_factory=dict)
+    """Contents of the inputs that TensorRT may take for shape tensors."""
+    engine: str | None = None
+    """Where to save the engine."""
+
+
+@dataclass(frozen=True)
+class ParserError:
+    node: str
+    op: str
+    message: str
+
+
+@dataclass
+class Answer:
+    stage: Literal["ok", "start", "parse", "build", "crash"] = "start"
+    """`ok`, the step that failed, or `crash`: the process died or was stopped."""
+    log: list[str] = field(default_factory=list)
+    parser_errors: list[ParserError] = field(default_factory=list)
+    inputs: list[tuple[str, str, tuple[int, ...]]] = field(default_factory=list)
+    outputs: list[tuple[str, str, tuple[int, ...]]] = field(default_factory=list)
+    shape_inputs: list[str] = field(default_factory=list)
+
+
+@functools.cache
+def _load(module: str) -> tuple[Any, Any]:
+    """The module and its logger. TensorRT keeps the first logger that it is given for good."""
+    trt = importlib.import_module(module)
+
+    class Logger(trt.ILogger):  # type: ignore[name-defined,misc]
+        def __init__(self) -> None:
+            super().__init__()
+            self.lines: list[str] = []
+
+        def log(self, severity: Any, message: str) -> None:
+            if int(severity) <= int(trt.ILogger.Severity.ERROR):
+                self.lines.append(message.strip())
+
+    logger = Logger()
+    if hasattr(trt, "init_libnvinfer_plugins"):
+        trt.init_libnvinfer_plugins(logger, "")
+    return trt, logger
+
+
+def build_engine(request: Request) -> Answer:
+    answer = Answer()
+    try:
+        trt, logger = _load(request.module)
+        logger.lines = answer.log
+        _build(trt, logger, request, answer)
+    except Exception as error:  # the bindings raise all kinds, and `stage` says where
+        answer.log.append(str(error))
+    if answer.stage != "start":
+        answer.log = [line for line in answer.log if not _NO_DEVICE.search(line)]
+    return answer
+
+
+def _build(trt: Any, logger: Any, request: Request, answer: Answer) -> None:
+    builder = trt.Builder(logger)
+    explicit_batch = getattr(trt.NetworkDefinitionCreationFlag, "EXPLICIT_BATCH", None)
+    network = builder.create_network(0 if explicit_batch is None else 1 << int(explicit_batch))
+    parser = trt.OnnxParser(network, logger)
+    answer.stage = "parse"
+    if not parser.parse_from_file(request.model):
+        answer.parser_errors = [_parser_error(parser.get_error(i)) for i in range(parser.num_errors)]
+        return
+    answer.stage = "build"
+    config = builder.create_builder_config()
+    if request.module == "tensorrt_rtx" and not _has_device():
+        config.num_compute_capabilities = 1
+        config.set_compute_capability(trt.ComputeCapability.SM89, 0)
+    _add_profile(builder, config, network, request, answer)
+    plan = builder.build_serialized_network(network, config)
+    if plan is None:
+        return
+    answer.inputs = [_describe(network.get_input(i)) for i in range(network.num_inputs)]
+    answer.outputs = [_describe(network.get_output(i)) for i in range(network.num_outputs)]
+    if request.engine:
+        Path(request.engine).write_bytes(plan)
+    answer.stage = "ok"
+
+
+@functools.cache
+def _has_device() -> bool:
+    import ctypes
+
+    for name in ("libcuda.so.1", "nvcuda.dll"):
+        try:
+            return bool(ctypes.CDLL(name).cuInit(0) == 0)
+        except OSError:
+            continue
+    return False
+
+
+def _add_profile(builder: Any, config: Any, network: Any, request: Request, answer: Answer) -> None:
+    profile = builder.create_optimization_profile()
+    needed = False
+    for tensor in map(network.get_input, range(network.num_inputs)):
+        if tensor.is_shape_tensor:
+            answer.shape_inputs.append(tensor.name)
+            if tensor.name in request.values:
+                profile.set_shape_input(tensor.name, *request.values[tensor.name])
+                needed = True
+        if -1 in tuple(tensor.shape) and tensor.name in request.shapes:
+            profile.set_shape(tensor.name, *request.shapes[tensor.name])
+            needed = True
+    if needed:
+        config.add_optimization_profile(profile)
+
+
+def _parser_error(error: Any) -> ParserError:
+    named = hasattr(error, "node_name")  # from TensorRT 10
+    message = "\n".join(line for line in str(error).strip().splitlines() if not _NO_DEVICE.search(line))
+    return ParserError(error.node_name() if named else "", error.node_operator() if named else "", message)
+
+
+def _describe(tensor: Any) -> tuple[str, str, tuple[int, ...]]:
+    return tensor.name, tensor.dtype.name.lower(), tuple(tensor.shape)

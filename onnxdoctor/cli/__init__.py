@@ -1,0 +1,52 @@
+"""The command line: parse, call, print. onnx is imported inside commands, so `--help` is quick."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from .. import __version__
+from ..errors import OnnxDoctorError
+from . import build, check, compare, fix, reference
+from .output import complain
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    check.check,
+    fix.fix,
+    build.build,
+    compare.compare,
+    reference.explain,
+    reference.rules,
+    reference.targets,
+):
+    app.command()(command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"onnxdoctor {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
+) -> None:
+    """Find and fix what keeps an ONNX model from NVIDIA TensorRT, without a GPU.
+
+    Exit status: 0, no error remains; 1, one does, or a comparison or a build failed; 2, wrong usage
+    or an unreadable file.
+    """
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that clean-up runs
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads costs more than they save
+    try:
+        app(prog_name="onnxdoctor")
+    except OnnxDoctorError as error:
+        complain(error)
+        sys.exit(2)

@@ -1,0 +1,52 @@
+"""`onnxdoctor explain`, `rules` and `targets`."""
+
+from typing import Annotated
+
+import typer
+
+from ..targets import JETPACK, all_targets, default_target
+from . import options as o
+from .output import show
+
+
+def explain(rule: Annotated[str, typer.Argument(metavar="RULE", help="A rule's name.")]) -> None:
+    """Show a rule's page."""
+    from ..lint.discovery import installed
+    from ..reports.lines import line
+
+    found = installed().named(rule)
+    show([line(found.name, "bold"), line(""), *map(line, found.page.splitlines())])
+
+
+def rules(output_format: o.Format = o.OutputFormat.text) -> None:
+    """List the rules."""
+    from ..lint.discovery import installed
+    from ..reports import json_report
+    from ..reports.lines import labelled
+
+    found = installed().rules
+    if output_format == "json":
+        rows = [{"name": rule.name, "summary": rule.summary} for rule in found]
+        print(json_report.document(rules=rows), end="")
+    else:
+        width = max(len(rule.name) for rule in found) + 2
+        show(labelled(rule.name.ljust(width), rule.summary, "bold") for rule in found)
+
+
+def targets(output_format: o.Format = o.OutputFormat.text) -> None:
+    """List the TensorRT releases that --target takes."""
+    from ..reports import json_report
+    from ..reports.lines import labelled
+
+    aliases = {
+        t.name: [f"jetpack-{k}" for k, name in JETPACK.items() if name == t.name] for t in all_targets()
+    }
+    if output_format == "json":
+        rows = [{"name": t.name, "opset": t.opset, "aliases": aliases[t.name]} for t in all_targets()]
+        print(json_report.document(targets=rows), end="")
+        return
+    for target in all_targets():
+        facts = [f"opset {target.opset}, {len(target.ops)} operators", *aliases[target.name]]
+        show([labelled(target.name.ljust(9), ", ".join(facts), "bold")])
+    target, reason = default_target()
+    show([labelled("default  ", f"{target.name} ({reason})", "bold")])

@@ -1,0 +1,125 @@
+"""`build`, and the build at the end of `fix`."""
+
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from ..builder.engine import Answer
+from ..builder.run import builder_for, make_profile, run_builder, trtexec_command
+from ..errors import OnnxDoctorError, UsageError
+from ..lint.discovery import installed
+from ..model.document import Document
+from ..model.reader import Source, read
+from ..model.walk import real_inputs, walk
+from ..model.writer import atomically
+from ..results import BuildResult, EngineTensor, Finding
+from ..settings import Settings
+from ..targets import find_target
+from ..targets.installed import HOW_TO_INSTALL, Builder
+from .checking import findings_for, open_model, path_of
+from .staging import stage
+
+
+def build_model(source: Source, settings: Settings, save_engine: Path | None = None) -> BuildResult:
+    document = open_model(source, settings)
+    if save_engine and save_engine.resolve() in (
+        document.path and document.path.resolve(),
+        *document.external_files,
+    ):
+        raise UsageError(f"--save-engine {save_engine} would overwrite the model")
+    with stage() as scratch:
+        engine = scratch.path(".engine") if save_engine else None
+        result = build_file(scratch.unchanged(document), path_of(source), settings, engine)
+        if not (save_engine and engine and result.status == "built"):
+            return result
+        try:
+            with engine.open("rb") as built, atomically(save_engine) as file:
+                shutil.copyfileobj(built, file)
+        except OSError as error:
+            raise OnnxDoctorError(f"cannot write {save_engine}: {error.strerror}") from error
+    return replace(result, engine=os.fspath(save_engine))
+
+
+def build_file(path: Path, shown: str | None, settings: Settings, engine: Path | None = None) -> BuildResult:
+    """Build the model at `path`, which the user knows as `shown`."""
+    target, builder = settings.target, builder_for(settings.target)
+    result = BuildResult(status="not built", path=shown, target=target.name)
+    if builder is None:
+        return replace(result, detail=f"no TensorRT is installed; {HOW_TO_INSTALL}")
+    document = read(path)
+    profile = make_profile(document.model, settings)
+    answer = run_builder(builder, path, profile, settings, engine)
+    ranges = profile.shapes | {
+        name: profile.values[name] for name in answer.shape_inputs if name in profile.values
+    }
+    own = find_target(builder.version)
+    result = replace(
+        result,
+        builder=str(builder),
+        stand_in=own.name != target.name or own.note != target.note,
+        profile=dict(ranges),
+        guessed=(*profile.guessed, *(name for name in answer.shape_inputs if name in profile.guessed_values)),
+        trtexec=trtexec_command(target, shown or "model.onnx", ranges, None),
+        errors=tuple(dict.fromkeys([error.message for error in answer.parser_errors] or answer.log)),
+    )
+    if answer.stage == "start":
+        return replace(result, detail=f"{builder} does not start on this machine; {HOW_TO_INSTALL}")
+    if answer.stage != "ok":
+        return _judge_failure(result, answer, document, builder, settings)
+    return replace(
+        result,
+        status="built",
+        errors=(),
+        inputs=tuple(EngineTensor(*each) for each in answer.inputs),
+        outputs=tuple(EngineTensor(*each) for each in answer.outputs),
+        findings=tuple(_lost_inputs(document, answer, settings)),
+    )
+
+
+def _judge_failure(
+    result: BuildResult, answer: Answer, document: Document, builder: Builder, settings: Settings
+) -> BuildResult:
+    """Tell the model's faults from the stand-in's, the machine's and the guess's."""
+
+    def blockers(asked: Settings) -> list[Finding]:
+        found = findings_for(document, installed(), asked)
+        return [each for each in found if each.severity == "error" and each.effect == "rejected"]
+
+    def excused(why: str) -> BuildResult:
+        return replace(result, status="inconclusive", detail=why)
+
+    if known := blockers(settings):
+        return replace(result, status="failed", findings=tuple(known))
+    if result.stand_in and (
+        gaps := blockers(replace(settings, target=find_target(builder.version), plugins=()))
+    ):
+        return excused(f"a known gap of the stand-in, not of {settings.target}: {gaps[0].message}")
+    needs_plugins = {node.op_type for node in walk(document.model.graph)} & {"RoiAlign", *settings.plugins}
+    if (
+        answer.stage == "parse"
+        and answer.parser_errors
+        and {e.op for e in answer.parser_errors} <= needs_plugins
+    ):
+        return excused(f"{answer.parser_errors[0].op} needs a plugin that this machine cannot load")
+    if answer.stage == "build" and result.guessed:
+        return excused(
+            "it failed at guessed sizes, which may be the cause. Give real ones with --shapes or --dim"
+        )
+    return replace(result, status="failed")
+
+
+def _lost_inputs(document: Document, answer: Answer, settings: Settings) -> list[Finding]:
+    wanted = [*(value.name or "" for value in real_inputs(document.model.graph)), *settings.expect_inputs]
+    return [
+        Finding(
+            rule="lost-input",
+            severity="error",
+            effect="interface",
+            message=f"the engine has no input '{name}'",
+            help="`onnxdoctor explain lost-input` tells how inputs get lost.",
+            evidence="measured",
+        )
+        for name in dict.fromkeys(wanted)
+        if name not in {each[0] for each in answer.inputs}
+    ]

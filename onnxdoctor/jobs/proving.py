@@ -1,0 +1,109 @@
+"""Show that a rewritten model is valid and gives the original's results, or find the rewrite at fault."""
+
+import bisect
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+
+from ..lint.discovery import Catalogue
+from ..lint.rewriter import Choice, Rewritten, rewrite
+from ..model.facts import Facts
+from ..model.reader import Source, read
+from ..model.walk import real_inputs
+from ..model.writer import Snapshot
+from ..results import Comparison
+from ..settings import Settings
+from ..verify import sessions
+from ..verify.closeness import Tolerance, tolerance_for
+from ..verify.comparer import Comparer, Original
+from .staging import Stage, finish
+
+
+class Proof:
+    def __init__(
+        self, source: Source, catalogue: Catalogue, settings: Settings, choose: Choice, scratch: Stage
+    ) -> None:
+        self._source, self._catalogue, self._settings = source, catalogue, settings
+        self._choose, self._scratch = choose, scratch
+        self._original = read(source)
+        self._tolerance = tolerance_for(self._original.model, Facts(self._original.model))
+        self._valid = _invalidity(Snapshot(self._original).skeleton) is None
+        self._comparer = Comparer(self._original.model, self._originals(), settings)
+
+    def _originals(self) -> Iterator[Original]:
+        path = self._scratch.repeatable(self._original) or self._scratch.unchanged(self._original)
+        yield Original(path)
+        yield Original(path, sessions.REFERENCE)
+        document = read(self._source)
+        applied = rewrite(document, self._catalogue, self._settings, lambda fix: fix.reference).applied
+        if all(fix.reference is fix.rewrite for _, fix in applied) and not self._beyond(len(applied)):
+            return
+        if applied:
+            rules = {
+                same: sorted({f.rule for f, x in applied if (x.reference is x.rewrite) == same})
+                for same in (0, 1)
+            }
+            notes = (
+                [f"with what {', '.join(rules[0])} rewrites first put in a form that it runs"]
+                if rules[0]
+                else []
+            )
+            notes += (
+                [f"except the fixes of {', '.join(rules[1])}, whose input nothing can run"]
+                if rules[1]
+                else []
+            )
+            path = self._scratch.repeatable(document) or self._scratch.save(finish(document))
+            yield Original(path, note=", ".join(notes))
+            yield Original(path, sessions.REFERENCE, ", ".join(notes))
+
+    def _beyond(self, count: int) -> bool:
+        """Whether fixing does more than the `count` repairs that make the model run at all."""
+        document = read(self._source)
+        return (
+            len(rewrite(document, self._catalogue, self._settings, self._choose, count + 1).applied) > count
+        )
+
+    def judge(self, rewritten: Rewritten, snapshot: Snapshot, path: Path) -> Comparison:
+        try:
+            comparison = self._compare(rewritten, snapshot, path)
+            if comparison.status != "different":
+                return comparison
+            self._settings.progress("looking for the rewrite at fault")
+            first = bisect.bisect_left(range(1, len(rewritten.applied)), True, key=self._differs_after)
+            finding = rewritten.applied[first][0]
+            return replace(comparison, rule=finding.rule, node=finding.node)
+        finally:
+            self._comparer.close()
+
+    def _compare(self, rewritten: Rewritten, snapshot: Snapshot, path: Path) -> Comparison:
+        if self._valid and (fault := _invalidity(snapshot.skeleton)):
+            return Comparison(status="different", detail=f"the result is not valid ONNX: {fault}")
+        document = rewritten.context.document
+        allowed = [fix.tolerance for _, fix in rewritten.applied if fix.tolerance]
+        tolerance = Tolerance(max(allowed), overall=True) if allowed else self._tolerance
+        inputs = [value.name or "" for value in real_inputs(document.model.graph)]
+        return self._comparer.compare(self._scratch.repeatable(document) or path, tolerance, inputs)
+
+    def _differs_after(self, count: int) -> bool:
+        document = read(self._source)
+        rewritten = rewrite(document, self._catalogue, self._settings, self._choose, count)
+        # What remains of the original may be what onnxruntime cannot run.
+        rewrite(document, self._catalogue, self._settings, lambda fix: fix.reference)
+        snapshot = finish(document)
+        files = snapshot.save(self._scratch.path())
+        try:
+            return self._compare(rewritten, snapshot, files[0]).status == "different"
+        finally:
+            for file in files:
+                file.unlink()
+
+
+def _invalidity(skeleton: onnx.ModelProto) -> str | None:
+    try:
+        onnx.checker.check_model(skeleton)
+    except (onnx.checker.ValidationError, ValueError) as error:
+        return " ".join(str(error).split())[:300]
+    return None

@@ -1,0 +1,73 @@
+"""Find the installed rules, through the `onnxdoctor.rules` entry point."""
+
+import fnmatch
+import functools
+import importlib
+import pkgutil
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from importlib import metadata
+from types import ModuleType
+
+from ..errors import OnnxDoctorError, unknown
+from .rules import Lowering, Rule
+
+ENTRY_POINT = "onnxdoctor.rules"
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    rules: tuple[Rule, ...] = ()
+    lowerings: tuple[Lowering, ...] = ()
+
+    def extended(self, found: Iterable[object]) -> "Catalogue":
+        """With the rules and lowerings among `found`."""
+        items = dict.fromkeys(
+            (*self.rules, *self.lowerings, *(x for x in found if isinstance(x, Rule | Lowering)))
+        )
+        rules: dict[str, Rule] = {}
+        for item in items:
+            if isinstance(item, Rule) and rules.setdefault(item.name, item) is not item:
+                raise OnnxDoctorError(f"two rules are named '{item.name}'. Rename or uninstall one of them")
+        lowerings = sorted((x for x in items if isinstance(x, Lowering)), key=lambda x: x.ops is None)
+        return Catalogue(tuple(rules[name] for name in sorted(rules)), tuple(lowerings))
+
+    def named(self, name: str) -> Rule:
+        return self._matching(name)[0]
+
+    def select(self, only: Sequence[str], ignore: Sequence[str]) -> "Catalogue":
+        wanted = {rule for pattern in only or ["*"] for rule in self._matching(pattern)}
+        wanted -= {rule for pattern in ignore for rule in self._matching(pattern)}
+        return replace(self, rules=tuple(rule for rule in self.rules if rule in wanted))
+
+    def _matching(self, pattern: str) -> list[Rule]:
+        found = [rule for rule in self.rules if fnmatch.fnmatchcase(rule.name, pattern)]
+        if not found:
+            raise unknown(
+                "rule", pattern, (rule.name for rule in self.rules), "`onnxdoctor rules` lists them."
+            )
+        return found
+
+
+def members(module: ModuleType) -> Iterator[object]:
+    """What a module defines and, for a package, what every module below it does."""
+    yield from vars(module).values()
+    for info in pkgutil.iter_modules(getattr(module, "__path__", ()), f"{module.__name__}."):
+        yield from members(importlib.import_module(info.name))
+
+
+@functools.cache
+def installed() -> Catalogue:
+    catalogue = Catalogue()
+    for entry in metadata.entry_points(group=ENTRY_POINT):
+        try:
+            loaded = entry.load()
+            found = list(members(loaded)) if isinstance(loaded, ModuleType) else [loaded]
+        except Exception as error:
+            raise OnnxDoctorError(
+                f"the rules in '{entry.value}' cannot be loaded: {type(error).__name__}: {error}"
+            ) from error
+        catalogue = catalogue.extended(found)
+    if not catalogue.rules:
+        raise OnnxDoctorError("no rules were found. Install onnxdoctor with pip, which registers its own")
+    return catalogue

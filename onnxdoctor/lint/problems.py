@@ -1,0 +1,106 @@
+"""What a rule yields: a problem, perhaps with a fix."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
+
+import onnx_ir as ir
+
+from ..results import Effect, Evidence, Severity
+
+if TYPE_CHECKING:
+    from .ops import Ops
+
+Replacement = ir.Value | Sequence[ir.Value | None] | Mapping[ir.Value, ir.Value] | None
+Rewrite = Callable[["Ops"], Replacement]
+Place = ir.Node | ir.Value | None
+
+
+@dataclass(frozen=True)
+class Fix:
+    rewrite: Rewrite
+    safety: Literal["safe", "unsafe"]
+    summary: str
+    whole_graph: bool = False
+    reference: Rewrite | None = None
+    tolerance: float | None = None
+
+
+class Declined(Exception):
+    """Why a problem has no fix. Pass it as `fix=`, or raise it in a rewrite or a lowering."""
+
+
+class FixOptions(TypedDict, total=False):
+    whole_graph: bool
+    """The rewrite edits the graph in place, or changes what other values mean. It runs by itself."""
+    reference: Rewrite | None
+    """Makes the node runnable, for the comparison, where onnxruntime cannot run the original.
+
+    It must share no logic with the rewrite. Passing the rewrite itself says that nothing can run the
+    node, as when it is invalid: the report then says that this fix was not compared.
+    """
+
+
+def safe(rewrite: Rewrite, summary: str = "", **options: Unpack[FixOptions]) -> Fix:
+    """A fix that keeps inputs, outputs and, up to rounding, the results for every valid input.
+
+    `rewrite(op)` returns the values that replace the node's outputs, or a dict from old values to new
+    ones. `summary` says what it does; by default it is the rewrite's docstring.
+    """
+    return Fix(rewrite, "safe", summary or _first_line(rewrite), **options)
+
+
+def unsafe(
+    rewrite: Rewrite, summary: str = "", *, tolerance: float | None = None, **options: Unpack[FixOptions]
+) -> Fix:
+    """A fix that promises less. The summary says what changes; `tolerance` is its relative L2 error."""
+    return Fix(rewrite, "unsafe", summary or _first_line(rewrite), tolerance=tolerance, **options)
+
+
+def _first_line(rewrite: Rewrite) -> str:
+    text = (inspect.getdoc(rewrite) or "rewrite it").partition("\n")[0].rstrip(".")
+    return text[:1].lower() + text[1:]
+
+
+@dataclass(frozen=True)
+class Problem:
+    effect: Effect
+    where: Place
+    message: str
+    help: str = ""
+    fix: Fix | Declined | None = None
+    severity: Severity = "error"
+    evidence: Evidence = "source"
+    detail: str = ""
+
+
+class ProblemOptions(TypedDict, total=False):
+    help: str
+    """Where it comes from and what to do. By default, the first paragraph of the rule's page."""
+    fix: Fix | Declined | None
+    severity: Severity
+    """`error`, the default: it will happen. `warning`: it may, depending on values or sizes."""
+    evidence: Evidence
+    detail: str
+    """Names and shapes belong here, not in the message: equal messages are shown as one group."""
+
+
+def rejected(where: Place, message: str, **options: Unpack[ProblemOptions]) -> Problem:
+    """The parser or the builder refuses the model. `where` is None for the model as a whole."""
+    return Problem("rejected", where, message, **options)
+
+
+def wrong_result(where: Place, message: str, **options: Unpack[ProblemOptions]) -> Problem:
+    """The engine builds, and computes something else."""
+    return Problem("wrong-result", where, message, **options)
+
+
+def interface(where: Place, message: str, **options: Unpack[ProblemOptions]) -> Problem:
+    """The engine's inputs or outputs are not what the user expects."""
+    return Problem("interface", where, message, **options)
+
+
+def slow(where: Place, message: str, **options: Unpack[ProblemOptions]) -> Problem:
+    """The engine is right, and slower than it need be."""
+    return Problem("slow", where, message, **options)

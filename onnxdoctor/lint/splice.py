@@ -1,0 +1,132 @@
+"""Apply rewrites to the graph: one round of them, then the clean-up."""
+
+from collections.abc import Mapping, Sequence
+
+import onnx_ir as ir
+
+from ..model import structure
+from ..model.walk import is_used, reads, walk
+from .checker import node_label
+from .context import Context
+from .ops import Ops, detach
+from .problems import Replacement, Rewrite
+
+LINEAGE = "onnxdoctor.lineage"
+"""Key in a node's `meta`: the rules whose fixes led to it."""
+
+
+class Round:
+    """Rewrites made against one state of the model.
+
+    Nothing is removed before `finish`, and `Ops` follows replaced values, so a rewrite stays valid
+    whatever the ones before it did, as long as each keeps the meaning of what it replaces.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._replaced: dict[ir.Value, ir.Value] = {}
+        self._touched: set[ir.Node] = set()
+        self._maybe_dead: list[ir.Node | ir.Value] = []
+
+    def apply(self, node: ir.Node | None, rewrite: Rewrite, rule: str) -> bool:
+        """False if the node has been rewritten in this round already."""
+        if node in self._touched:
+            return False
+        op = Ops(self._context, node_label(node) if node else rule, self._replaced)
+        try:
+            pairs = _pairs(node, rewrite(op))
+            stale = any(old in self._replaced for old in pairs)
+        except BaseException:
+            self._discard(op)
+            raise
+        if stale:
+            self._discard(op)
+            return False
+        made = {value for each in op.nodes for value in each.outputs}
+        new_nodes = set(walk(op.nodes))
+        for old, new in pairs.items():
+            self._replace(op, old, op.current(new), made, new_nodes)
+        self._insert(op, node, rule)
+        return True
+
+    def _discard(self, op: Ops) -> None:
+        for node in walk(op.nodes):
+            detach(node)
+
+    def _replace(
+        self, op: Ops, old: ir.Value, new: ir.Value, made: set[ir.Value], new_nodes: set[ir.Node]
+    ) -> None:
+        source = old.producer()
+        if new not in made and old.is_graph_output():
+            new = op.Identity(new)
+            new_nodes.add(op.nodes[-1])
+            made.add(new)
+        if new in made and source is not None:
+            made.remove(new)
+            name = old.name or ""
+            old.name = self._context.document.names.fresh(f"{name}/before")
+            new.name, new.doc_string = name, old.doc_string
+            new.metadata_props.update(old.metadata_props)
+            if old.is_graph_output():
+                new.type, new.shape = old.type, old.shape
+        for reader, index in old.uses():
+            if reader not in new_nodes:
+                reader.replace_input_with(index, new)
+        if old.is_graph_output() and old.graph is not None and source is not None:
+            outputs = old.graph.outputs
+            for index in [index for index, value in enumerate(outputs) if value is old]:
+                outputs[index] = new
+        self._replaced[old] = new
+        self._maybe_dead.append(source or old)
+        self._touched.update(walk([source] if source else []))
+
+    def _insert(self, op: Ops, node: ir.Node | None, rule: str) -> None:
+        graph = self._context.graph if node is None or node.graph is None else node.graph
+        for value in op.initializers:
+            graph.initializers.add(value)
+        for each in walk(op.nodes):
+            each.meta[LINEAGE] = (*(node.meta.get(LINEAGE, ()) if node else ()), rule)
+        if op.nodes and node is not None and node.graph is graph:
+            graph.insert_after(node, op.nodes)
+        else:
+            graph.extend(op.nodes)
+        self._maybe_dead += [*op.initializers, *op.nodes, *([node] if node else [])]
+        self._touched.update([node] if node else [])
+
+    def finish(self) -> None:
+        """Remove what the rewrites left unused, and only that."""
+        pending = self._maybe_dead
+        while pending:
+            item = pending.pop()
+            graph = item.graph
+            if graph is None:
+                continue
+            if isinstance(item, ir.Value):
+                if item.is_initializer() and not (_is_read(item) or item.is_graph_input()):
+                    graph.initializers.pop(item.name or "")
+            elif not any(map(_is_read, item.outputs)):
+                pending += [value.producer() or value for value in reads(item)]
+                for each in walk([item]):
+                    detach(each)
+                graph.remove(item)
+        structure.sort(self._context.graph)
+
+
+def _is_read(value: ir.Value) -> bool:
+    # `uses()` copies its list, which is quadratic for a constant that thousands of nodes share.
+    return value.is_graph_output() or bool(value._uses)
+
+
+def _pairs(node: ir.Node | None, result: Replacement) -> dict[ir.Value, ir.Value]:
+    if result is None or isinstance(result, Mapping):
+        return {old: new for old, new in (result or {}).items() if new is not old}
+    if node is None:
+        raise ValueError("a rewrite that belongs to no node must return a dict, or None")
+    results = [*(result if isinstance(result, Sequence) else [result]), *[None] * len(node.outputs)]
+    pairs = {}
+    for index, (old, new) in enumerate(zip(node.outputs, results)):
+        if isinstance(new, ir.Value) and old.name:
+            pairs[old] = new
+        elif is_used(node, index):
+            raise ValueError(f"the rewrite gave no value for output {index}, which is used")
+    return pairs

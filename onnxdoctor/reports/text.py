@@ -1,0 +1,193 @@
+"""`--format text`: repeats are grouped, and the last line is the next thing to do."""
+
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich.text import Text
+
+from ..results import BuildResult, CheckResult, Comparison, EngineTensor, Finding, FixResult
+from ..targets import find_target
+from .lines import count, labelled, line
+
+_COLOURS = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
+_GOOD, _BAD, _UNSURE = "bold green", "bold red", "bold yellow"
+_MAX_ERRORS_SHOWN = 3
+BLANK = Text()
+
+
+def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
+    """Repeats together, the most severe first."""
+    groups: dict[object, list[Finding]] = {}
+    for each in findings:
+        key = (each.rule, each.severity, each.message, each.fix, each.fix_summary)
+        groups.setdefault(key, []).append(each)
+    return sorted(groups.values(), key=lambda group: list(_COLOURS).index(group[0].severity))
+
+
+def check_report(result: CheckResult, flags: Sequence[str] = ()) -> Iterator[Text]:
+    """`flags` are those that a suggested command must repeat."""
+    yield from _heading(result)
+    yield from _findings(result.findings)
+    yield _next_step(result, result.path, flags)
+
+
+def fix_report(result: FixResult, flags: Sequence[str] = ()) -> Iterator[Text]:
+    yield from _heading(result)
+    kept = not (result.comparison and result.comparison.status == "different")
+    for group in grouped(result.fixed):
+        first = group[0]
+        text = f"{first.rule}, {_places(group)}{first.fix_summary} ({first.fix})"
+        yield labelled("fixed     " if kept else "tried     ", text, _GOOD if kept else _UNSURE)
+    if result.comparison:
+        yield comparison_line(result.comparison)
+    if result.build:
+        yield from _build_lines(result.build)
+    elif result.fixed and kept:
+        yield labelled("not built ", "as asked", _UNSURE)
+    if result.fixed:
+        yield BLANK
+    late = [each for each in (result.build.findings if result.build else ()) if each not in result.findings]
+    yield from _findings([*result.findings, *late])
+    if not kept:
+        yield line("Nothing was written: the results differ.", _BAD)
+        return
+    if result.fixed:
+        yield line(
+            f"Wrote {result.output}" if result.output else "Nothing was written: this was a dry run.", "bold"
+        )
+    elif result.readable:
+        yield line("Nothing was changed.", "bold")
+    if result.errors or any(each.fix != "none" for each in result.findings):
+        yield _next_step(result, str(result.output or result.path), flags)
+    elif result.build and result.build.trtexec and result.output and result.ok:
+        yield line(f"On the target: {result.build.trtexec}")
+
+
+def build_report(result: BuildResult, reason: str) -> Iterator[Text]:
+    yield labelled(f"{result.path} ", f"· {find_target(result.target)} ({reason})", "bold", indent=2)
+    yield BLANK
+    yield from _build_lines(result)
+    yield BLANK
+    yield from _findings(result.findings)
+    if result.engine:
+        yield line(f"Wrote {result.engine}", "bold")
+    if any(each.fix == "safe" for each in result.findings):
+        command = ["onnxdoctor", "fix", _argument(result.path), "--target", result.target]
+        yield line(f"Try: {shlex.join(command)}", "bold")
+    elif result.trtexec:
+        yield line(f"On the target: {result.trtexec}")
+
+
+def comparison_line(comparison: Comparison) -> Text:
+    if comparison.status == "not compared":
+        return labelled("not compared  ", comparison.detail, _UNSURE, indent=10)
+    if comparison.status == "different":
+        where = f" at {comparison.node}" if comparison.node else ""
+        blame = f". At fault: the fix of {comparison.rule}{where}" if comparison.rule else ""
+        return labelled("different ", comparison.detail + blame, _BAD)
+    sizes = "; ".join(dict.fromkeys(_sample(shapes, comparison.samples) for shapes in comparison.samples))
+    text = (
+        f"same results in {comparison.reference}: largest difference {comparison.largest_difference:.2g}"
+        f" over {count(len(comparison.samples), 'sample')}"
+    )
+    return labelled(
+        "compared  ", ". ".join(filter(None, (text + (sizes and f" ({sizes})"), comparison.detail))), _GOOD
+    )
+
+
+def _sample(shapes: dict[str, tuple[int, ...]], samples: Sequence[dict[str, tuple[int, ...]]]) -> str:
+    """The inputs whose shape varies, or else the first few."""
+    varying = [name for name in shapes if any(other[name] != shapes[name] for other in samples)]
+    return " ".join(f"{name}:{_dims(shapes[name])}" for name in (varying or list(shapes))[:4])
+
+
+def _dims(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape)) or "scalar"
+
+
+def _build_lines(build: BuildResult) -> Iterator[Text]:
+    if build.status == "not built":
+        yield labelled("not built ", build.detail, _UNSURE)
+        return
+    who = f"{build.builder}" + (f", as a stand-in for {find_target(build.target)}" if build.stand_in else "")
+    if build.status == "built":
+        proof = ", which it does not prove" if build.stand_in else ""
+        yield labelled("built     ", f"by {who}{proof}. The engine was not run", _GOOD)
+    else:
+        label, style = ("refused   ", _BAD) if build.status == "failed" else ("not built ", _UNSURE)
+        yield labelled(label, f"by {who}" + (f": {build.detail}" if build.detail else ""), style)
+        for error in build.errors[:_MAX_ERRORS_SHOWN]:
+            yield labelled("  says    ", " ".join(error.split())[:400])
+    for name, points in build.profile.items():
+        yield labelled("  sizes   ", f"{name}: {' to '.join(map(_dims, dict.fromkeys(points[::2])))}")
+    if build.guessed:
+        yield labelled(
+            "  guessed ", f"the range of {', '.join(build.guessed)}; give yours with --dim or --shapes"
+        )
+    for label, tensors in (("  inputs  ", build.inputs), ("  outputs ", build.outputs)):
+        if tensors:
+            yield labelled(label, ", ".join(map(_tensor, tensors)))
+
+
+def _tensor(tensor: EngineTensor) -> str:
+    return f"{tensor.name} {tensor.dtype}[{','.join(map(str, tensor.shape))}]"
+
+
+def _heading(result: CheckResult) -> Iterator[Text]:
+    yield labelled(
+        f"{result.path} ", f"· {find_target(result.target)} ({result.target_reason})", "bold", indent=2
+    )
+    for note in result.notes:
+        yield labelled("note: ", note)
+    yield BLANK
+
+
+def _places(group: Sequence[Finding]) -> str:
+    return (
+        f"{count(len(group), 'node' if group[0].node else 'place')}: "
+        if len(group) > 1 or group[0].node
+        else ""
+    )
+
+
+def _findings(findings: Iterable[Finding]) -> Iterator[Text]:
+    for group in grouped(findings):
+        first = group[0]
+        label = f"{first.severity}[{first.rule}]  "
+        yield labelled(
+            label,
+            (_places(group) if len(group) > 1 else "") + first.message,
+            _COLOURS[first.severity],
+            indent=2,
+        )
+        place = first.node and first.node + (f" in {first.graph}" if first.graph != "main" else "")
+        if place or first.detail:
+            more = f"and {len(group) - 1:,} more" if len(group) > 1 else ""
+            yield labelled("  at    ", ", ".join(filter(None, (place, first.detail, more))))
+        yield labelled("  help  ", first.help)
+        if first.fix_summary:
+            summary = (
+                f"none: {first.fix_summary}" if first.fix == "none" else f"{first.fix_summary} ({first.fix})"
+            )
+            yield labelled("  fix   ", summary)
+        yield BLANK
+
+
+def _argument(path: str | None) -> str:
+    return f"./{path}" if path and path.startswith("-") else path or "MODEL"
+
+
+def _next_step(result: CheckResult, path: str | None, flags: Sequence[str]) -> Text:
+    groups = [group[0] for group in grouped(result.findings)]
+    problems = [each for each in groups if each.severity != "info" or each.fix != "none"]
+    if not problems:
+        return line("No problems found.", _GOOD)
+    total, style = count(len(problems), "problem"), _BAD if result.errors else _UNSURE
+    kinds = [each.fix for each in problems]
+    if not (fixable := kinds.count("safe") or kinds.count("unsafe")):
+        return line(f"{total}, no automatic fix: onnxdoctor explain {shlex.quote(problems[0].rule)}", style)
+    command = ["onnxdoctor", "fix", _argument(path), "--target", result.target, *flags]
+    command += [] if "safe" in kinds else ["--unsafe"]
+    return line(
+        f"{total}, {'' if fixable == len(problems) else f'{fixable} '}fixable: {shlex.join(command)}", style
+    )

@@ -1,0 +1,58 @@
+"""Everything that a rule needs. docs/writing-a-rule.md is the guide."""
+
+from onnx_ir import DataType, Graph, Node, Value
+
+from .lint.context import Context
+from .lint.ops import Ops
+from .lint.problems import Declined, Fix, Problem, interface, rejected, safe, slow, unsafe, wrong_result
+from .lint.rules import Rule, lowering, model_rule, page, rule
+from .model.dims import Dim, Shape, Size, is_static, show, volume
+from .model.facts import Facts
+from .model.infer_sizes import pooled_size
+from .model.walk import attribute, is_used, op_id, operand, operands, schema, subgraphs, walk
+from .model.weights import Array
+from .results import Evidence, Severity
+from .targets import Target
+
+__all__ = [
+    "Array",
+    "Context",
+    "DataType",
+    "Declined",
+    "Dim",
+    "Evidence",
+    "Facts",
+    "Fix",
+    "Graph",
+    "Node",
+    "Ops",
+    "Problem",
+    "Rule",
+    "Severity",
+    "Shape",
+    "Size",
+    "Target",
+    "Value",
+    "attribute",
+    "interface",
+    "is_static",
+    "is_used",
+    "lowering",
+    "model_rule",
+    "op_id",
+    "operand",
+    "operands",
+    "page",
+    "pooled_size",
+    "rejected",
+    "rule",
+    "safe",
+    "schema",
+    "show",
+    "slow",
+    "subgraphs",
+    "unsafe",
+    "volume",
+    "walk",
+    "wrong_result",
+]

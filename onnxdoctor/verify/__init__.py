@@ -1,0 +1,1 @@
+"""Sample inputs, and comparing what two models make of them."""

@@ -1,0 +1,169 @@
+"""Compare models with an original, in onnxruntime."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx_ir as ir
+
+from ..child import Child, ChildError
+from ..model.dims import show
+from ..model.profile import InputSizes
+from ..results import Comparison
+from ..settings import Settings
+from . import sessions
+from .closeness import Difference, Tolerance, difference
+from .samples import CannotSample, Feeds, make_feeds, sample_shapes
+from .user_inputs import load_inputs
+
+SAMPLES = 3
+_NUDGE = 1e-6
+_RUNTIME_LACKS = re.compile(r"NOT_IMPLEMENTED|Unsupported model IR|official support|Numpy_type|numpy", re.I)
+_child = Child("onnxruntime")
+
+
+@dataclass(frozen=True)
+class Original:
+    """A file whose results count as right, and what runs it."""
+
+    path: Path
+    runner: str = sessions.RUNTIME
+    note: str = ""
+
+
+class Comparer:
+    """Runs the first of `originals` that works, once, and holds other models against its results."""
+
+    def __init__(self, model: ir.Model, originals: Iterable[Original], settings: Settings) -> None:
+        self._settings = settings
+        self._cases: list[tuple[Feeds, dict[str, Any]]] = []
+        self._failure = ""
+        # An input with an initializer may lose it in a fix, and must then be fed what it held.
+        self._defaults = {
+            v.name or "": v.const_value for v in model.graph.inputs if v.const_value is not None
+        }
+        settings.progress("running the original")
+        samples = _Replay(self._samples(model))
+        try:
+            for self._original in originals:
+                self._run_original(samples)
+                if self._cases:
+                    break
+        except CannotSample as error:
+            self._failure = str(error)
+
+    def _samples(self, model: ir.Model) -> Iterator[Feeds]:
+        if self._settings.inputs:
+            yield from load_inputs(self._settings.inputs, model.graph)
+            return
+        values = InputSizes(model.graph, self._settings.sizes).values
+        for seed, shapes in enumerate(sample_shapes(model, self._settings.sizes)):
+            yield make_feeds(
+                model, shapes, seed, {name: each[(seed + 1) % 3] for name, each in values.items()}
+            )
+
+    def _run_original(self, samples: Iterable[Feeds]) -> None:
+        for feeds in samples:
+            try:
+                self._cases.append((feeds, self._run(self._original.runner, self._original.path, feeds)))
+            except ChildError as error:
+                self._failure = self._failure or f"onnxruntime cannot run the original: {_brief(error)}"
+                if error.fatal or "Load model" in str(error) or "NOT_IMPLEMENTED" in str(error):
+                    return
+            if len(self._cases) == SAMPLES and not self._settings.inputs:
+                return
+
+    def _run(self, runner: str, path: Path, feeds: Feeds) -> dict[str, Any]:
+        return _child.call(sessions.run, runner, str(path), feeds, seconds=self._settings.timeout)
+
+    def compare(self, path: Path, tolerance: Tolerance, freed: Iterable[str] = ()) -> Comparison:
+        """`freed` names the inputs that had an initializer in the original and have none in this model."""
+        if not self._cases:
+            return Comparison(status="not compared", detail=self._failure)
+        self._settings.progress("comparing results")
+        extra = {name: self._defaults[name].numpy() for name in freed if name in self._defaults}
+        reference = ", ".join(filter(None, (self._original.runner, self._original.note)))
+        try:
+            results = [self._run_other(path, feeds | extra) for feeds, _ in self._cases]
+        except ChildError as error:
+            detail = f"the original runs, and this model does not: {_brief(error)}"
+            return Comparison(status="different", reference=reference, detail=detail)
+        shapes, largest, detail, differs = [], 0.0, "", False
+        for (feeds, expected), actual in zip(self._cases, results):
+            found = difference(expected, actual, tolerance)
+            if found.excess > 1 and self._is_unstable(feeds, expected, found, tolerance):
+                detail = "a sample was left out: rounding alone changes the original's result as much"
+                continue
+            shapes.append({name: array.shape for name, array in feeds.items()})
+            largest = max(largest, found.largest)
+            if differs := found.excess > 1:
+                where = ", ".join(f"{name} {show(shape)}" for name, shape in shapes[-1].items())
+                detail = f"'{found.output}' {found.description}" + (f", for {where}" if where else "")
+                break
+        return Comparison(
+            status="different" if differs or not shapes else "same",
+            reference=reference,
+            samples=tuple(shapes),
+            largest_difference=largest if shapes else None,
+            detail=detail
+            if shapes
+            else "on every sample, though rounding alone changes the original as much",
+        )
+
+    def _run_other(self, path: Path, feeds: Feeds) -> dict[str, Any]:
+        try:
+            return self._run(sessions.RUNTIME, path, feeds)
+        except ChildError as error:
+            if error.fatal or not (
+                self._original.runner == sessions.REFERENCE or _RUNTIME_LACKS.search(str(error))
+            ):
+                raise
+            with contextlib.suppress(ChildError):
+                return self._run(sessions.REFERENCE, path, feeds)
+            raise
+
+    def _is_unstable(
+        self, feeds: Feeds, expected: dict[str, Any], found: Difference, tolerance: Tolerance
+    ) -> bool:
+        """Whether the original disagrees with itself when its inputs move a hair, as at a tie."""
+        rng = np.random.default_rng(0)
+        for _ in range(0 if self._settings.inputs else 3):
+            nudged = {
+                name: np.asarray(array * (1 + _NUDGE * rng.standard_normal(array.shape)), array.dtype)
+                if array.dtype == np.float32
+                else array
+                for name, array in feeds.items()
+            }
+            with contextlib.suppress(ChildError):
+                again = self._run(self._original.runner, self._original.path, nudged)
+                own = difference({found.output: expected[found.output]}, again, tolerance)
+                if own.excess > max(1, found.excess / 4) or own.excess == np.inf:
+                    return True
+        return False
+
+    def close(self) -> None:
+        with contextlib.suppress(ChildError):
+            _child.call(sessions.close, seconds=self._settings.timeout)
+
+
+class _Replay:
+    """An iterator that can be gone through again."""
+
+    def __init__(self, items: Iterator[Feeds]) -> None:
+        self._items = items
+
+    def __iter__(self) -> Iterator[Feeds]:
+        self._items, copy = itertools.tee(self._items)
+        return copy
+
+
+def _brief(error: ChildError) -> str:
+    text = re.sub(
+        r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from \S+ failed:|/\S+\.(cc|h):\d+ ", "", str(error)
+    )
+    return " ".join(text.split())[:300]

@@ -1,0 +1,88 @@
+"""Inputs that can expose a wrong fix: unequal sizes above 1, valid indices, real masks."""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import onnx_ir as ir
+
+from ..errors import OnnxDoctorError
+from ..model.facts import Facts
+from ..model.guess import Guesser
+from ..model.profile import InputSizes
+from ..model.walk import real_inputs
+from ..model.weights import Array
+from ..settings import Shapes, Sizes
+from .roles import Role, role_of
+
+Feeds = dict[str, Array]
+MAX_ELEMENTS = 1 << 28
+_MAX_THEORIES = 4
+
+
+class CannotSample(OnnxDoctorError):
+    pass
+
+
+def sample_shapes(model: ir.Model, sizes: Sizes) -> Iterator[Shapes]:
+    """The user's opt, min and max, then ever less likely guesses."""
+    facts = Facts(model)
+    given = InputSizes(model.graph, sizes)
+    seen: list[Shapes] = []
+    if given.given:
+        low, middle, high = next(Guesser(model, given, facts).candidates("samples"))
+        seen = [
+            shapes for index, shapes in enumerate((middle, low, high)) if shapes not in (middle, low)[:index]
+        ]
+        yield from seen
+    guesses = Guesser(model, InputSizes(model.graph, Sizes()), facts).candidates("samples")
+    for _, theory in zip(range(_MAX_THEORIES), guesses):
+        yield from theory
+    yield from seen * 2
+
+
+def make_feeds(model: ir.Model, shapes: Shapes, seed: int, values: Mapping[str, tuple[int, ...]]) -> Feeds:
+    """`values` has the contents of the shape-tensor inputs that the user gave."""
+    facts = Facts(model, shapes)
+    rng = np.random.default_rng(seed)
+    feeds = {}
+    for value in real_inputs(model.graph):
+        name, info = value.name or "", facts.info(value)
+        if info.dtype in (None, ir.DataType.STRING) or info.container:
+            raise CannotSample(f"the input '{name}' is not a tensor of numbers")
+        assert info.dtype is not None
+        if math.prod(shapes[name]) > MAX_ELEMENTS:
+            raise CannotSample(f"the input '{name}' has more than {MAX_ELEMENTS:,} elements")
+        array = values.get(name) or _random(role_of(value, facts), info.dtype, shapes[name], rng, seed)
+        feeds[name] = np.asarray(array).astype(info.dtype.numpy()).reshape(shapes[name])
+    return feeds
+
+
+def _random(
+    role: Role, dtype: ir.DataType, shape: tuple[int, ...], rng: np.random.Generator, seed: int
+) -> Array:
+    count = math.prod(shape)
+    if role.kind in ("index", "rows"):
+        bound = max(role.bound, 1)
+        # Scattering twice to one place has no defined result.
+        return rng.permutation(bound)[:count] if count <= bound <= 1 << 20 else rng.integers(0, bound, shape)
+    if role.kind == "length":
+        lengths = rng.integers(max(1, role.bound // 2), role.bound + 1, count)
+        lengths[seed % 2 :: 3] = role.bound
+        return lengths
+    if role.kind == "mask" and shape and count:
+        kept = rng.integers((shape[-1] + 1) // 2, shape[-1] + 1, (*shape[:-1], 1))
+        kept.flat[0] = shape[-1] if seed % 2 else max(1, shape[-1] - 1)
+        return np.arange(shape[-1]) < kept
+    if role.kind == "size":
+        return rng.integers(1, 4, shape) + (seed % 3 > 0)
+    if dtype == ir.DataType.BOOL:
+        return np.full(shape, seed % 2) if count == 1 else rng.random(shape) < 0.6
+    if dtype.is_integer():
+        if dtype.bitwidth <= 8:
+            return rng.integers(1 if role.kind == "positive" else int(dtype.min), int(dtype.max) + 1, shape)
+        negative = dtype.is_signed() and seed % 3 == 2 and role.kind != "positive"
+        return rng.integers(-9 if negative else int(role.kind == "positive"), 10, shape)
+    if role.kind == "positive":
+        return np.asarray(rng.random(shape) + 0.5)
+    return rng.random(shape, np.float32) if seed % 3 == 1 else rng.standard_normal(shape, np.float32)

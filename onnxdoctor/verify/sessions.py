@@ -1,0 +1,50 @@
+"""Run models on the CPU. These functions run in the child process."""
+
+import os
+import warnings
+from typing import Any
+
+os.environ.setdefault("ALLOW_RELEASED_ONNX_OPSET_ONLY", "0")
+
+RUNTIME = "onnxruntime"
+REFERENCE = "onnx's reference evaluator"
+_open: dict[tuple[str, str], Any] = {}
+
+
+def run(runner: str, path: str, feeds: dict[str, Any]) -> dict[str, Any]:
+    """Outputs by name. Only the last model stays loaded, since two may not fit in memory."""
+    if (runner, path) not in _open:
+        close()
+        _open[runner, path] = _runtime(path) if runner == RUNTIME else _reference(path)
+    session = _open[runner, path]
+    if runner == RUNTIME:
+        inputs, outputs = ([each.name for each in io] for io in (session.get_inputs(), session.get_outputs()))
+    else:
+        inputs, outputs = session.input_names, session.output_names
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return dict(zip(outputs, session.run(None, {name: feeds[name] for name in inputs if name in feeds})))
+
+
+def close() -> None:
+    _open.clear()
+
+
+def _runtime(path: str) -> Any:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    # Its optimizer has changed results, and would re-fuse the very nodes that a fix has unfused.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    options.enable_cpu_mem_arena = False
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def _reference(path: str) -> Any:
+    import onnx
+    from onnx.reference import ReferenceEvaluator
+
+    return ReferenceEvaluator(onnx.load(path, format="protobuf"))
