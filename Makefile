@@ -1,0 +1,27 @@
+# Each target does its own set-up, in .venv. It needs Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/demo-installed
+	$(BIN)/python fixtures/demo/run.py
+
+test: .venv/dev-installed
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/demo-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[rtx]'
+	@touch $@
+
+.venv/dev-installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[dev]'
+	@touch $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,1 @@
+"""The built-in rules. Every module below this package is searched for rules and lowerings."""

@@ -1,0 +1,1 @@
+"""Operators outside the ONNX standard, most of them onnxruntime's."""

@@ -1,0 +1,1 @@
+"""Engines that build, and then compute something else."""

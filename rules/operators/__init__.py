@@ -1,0 +1,1 @@
+"""Which operators a release has, and on what conditions."""
