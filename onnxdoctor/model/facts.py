@@ -15,6 +15,7 @@ import onnx_ir as ir
 from . import contents
 from .dims import Dim, Shape, Size, fresh, is_static, named, volume
 from .evaluate import RANDOM, evaluate
+from .infer_contrib import infer_contrib
 from .infer_control import infer_control
 from .infer_node import Conflict, Info, infer_node
 from .infer_sizes import refine
@@ -148,7 +149,15 @@ class Facts:
         if node.outputs and node not in self.conflicts:
             self._follow(node)
 
+    def trial(self, op_type: str, inputs: Sequence[Info], attributes: Sequence[ir.Attr]) -> Info:
+        """The first result of a standard operator on such inputs. Raises `Conflict`."""
+        values = [ir.Value() for _ in inputs]
+        self._infos.update(zip(values, inputs))
+        return self._outputs(ir.Node("", op_type, values, attributes))[0]
+
     def _outputs(self, node: ir.Node) -> list[Info]:
+        if (known := infer_contrib(node, self)) is not None:
+            return known
         data = {}
         for index in CONTENT_OPERANDS.get(node.op_type, ()):
             if index < len(node.inputs) and (array := self.constant(node.inputs[index], 1024)) is not None:
