@@ -18,7 +18,7 @@ from .evaluate import RANDOM, evaluate
 from .infer_contrib import infer_contrib
 from .infer_control import infer_control
 from .infer_node import Conflict, Info, infer_node
-from .infer_sizes import refine
+from .infer_sizes import intended, refine
 from .operands import CONTENT_OPERANDS
 from .walk import attribute, op_id, schema, stored_tensor, subgraphs
 from .weights import Array
@@ -137,6 +137,7 @@ class Facts:
             infos = infer_control(node, self, depth + 1) if nested else self._outputs(node)
         except Conflict as conflict:
             self.conflicts[node] = conflict
+            infos = [Info(shape=intended(node, self))] * len(node.outputs)
         except (IndexError, TypeError, ValueError, AttributeError, ArithmeticError):
             pass  # attributes or operands of the wrong kind: nothing is known
         foldable = not nested and self._is_foldable(node)

@@ -22,6 +22,19 @@ def refine(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | Non
     return inferred if better is None else better
 
 
+def intended(node: ir.Node, facts: "Facts") -> Shape | None:
+    """The shape that a node in conflict was meant to give, so that faults behind it are found too."""
+    source, kernel = facts.shape(operand(node, 0)), attribute(node, "kernel_shape")
+    if (
+        node.op_type.endswith("Pool")
+        and source
+        and isinstance(kernel, list)
+        and len(source) == len(kernel) + 1
+    ):
+        return (source[0], *(fresh() for _ in kernel))
+    return None
+
+
 def _size(entry: Any) -> Dim:
     known = isinstance(entry, Size) or (entry is not None and entry >= 0)
     return entry if known else fresh()

@@ -1,0 +1,1 @@
+"""Graphs that break the rules of ONNX itself."""
