@@ -1,7 +1,10 @@
 """The calls into TensorRT. They run in the child process, so this imports nothing of onnx."""
 
+import contextlib
+import ctypes
 import functools
 import importlib
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +24,10 @@ class Request:
     """Contents of the inputs that TensorRT may take for shape tensors."""
     engine: str | None = None
     """Where to save the engine."""
+    tf32: bool = True
+    """TensorRT's default: float32 products may be rounded to 10 bits."""
+    hide_device: bool = False
+    """Build as if there were no GPU, because this TensorRT refuses the one that is there."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +49,7 @@ class Answer:
 
 
 @functools.cache
-def _load(module: str) -> tuple[Any, Any]:
+def load_tensorrt(module: str) -> tuple[Any, Any]:
     """The module and its logger. TensorRT keeps the first logger that it is given for good."""
     trt = importlib.import_module(module)
 
@@ -63,8 +70,10 @@ def _load(module: str) -> tuple[Any, Any]:
 
 def build_engine(request: Request) -> Answer:
     answer = Answer()
+    if request.hide_device:
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
     try:
-        trt, logger = _load(request.module)
+        trt, logger = load_tensorrt(request.module)
         logger.lines = answer.log
         _build(trt, logger, request, answer)
     except Exception as error:  # the bindings raise all kinds, and `stage` says where
@@ -85,9 +94,11 @@ def _build(trt: Any, logger: Any, request: Request, answer: Answer) -> None:
         return
     answer.stage = "build"
     config = builder.create_builder_config()
-    if request.module == "tensorrt_rtx" and not _has_device():
+    if request.module == "tensorrt_rtx" and cuda_driver() is None:
         config.num_compute_capabilities = 1
         config.set_compute_capability(trt.ComputeCapability.SM89, 0)
+    if not request.tf32 and hasattr(trt.BuilderFlag, "TF32"):
+        config.clear_flag(trt.BuilderFlag.TF32)
     _add_profile(builder, config, network, request, answer)
     plan = builder.build_serialized_network(network, config)
     if plan is None:
@@ -100,15 +111,18 @@ def _build(trt: Any, logger: Any, request: Request, answer: Answer) -> None:
 
 
 @functools.cache
-def _has_device() -> bool:
-    import ctypes
-
+def cuda_library() -> ctypes.CDLL | None:
     for name in ("libcuda.so.1", "nvcuda.dll"):
-        try:
-            return bool(ctypes.CDLL(name).cuInit(0) == 0)
-        except OSError:
-            continue
-    return False
+        with contextlib.suppress(OSError):
+            return ctypes.CDLL(name)
+    return None
+
+
+@functools.cache
+def cuda_driver() -> ctypes.CDLL | None:
+    """The driver, started, if it has a GPU."""
+    library = cuda_library()
+    return library if library is not None and library.cuInit(0) == 0 else None
 
 
 def _add_profile(builder: Any, config: Any, network: Any, request: Request, answer: Answer) -> None:

@@ -16,6 +16,7 @@ from ..settings import POINTS, Settings
 from ..targets import Target
 from ..targets.installed import Builder, installed_builders
 from ..verify.user_inputs import load_inputs
+from .device import find_device
 from .engine import Answer, Range, Request, build_engine
 
 _MAX_SHAPE_TENSOR = 64
@@ -67,11 +68,19 @@ def make_profile(model: ir.Model, settings: Settings) -> Profile:
 
 
 def run_builder(
-    builder: Builder, path: Path, profile: Profile, settings: Settings, engine: Path | None = None
+    builder: Builder,
+    path: Path,
+    profile: Profile,
+    settings: Settings,
+    engine: Path | None = None,
+    *,
+    tf32: bool = True,
 ) -> Answer:
     settings.progress(f"building with {builder}")
+    device = find_device(builder)
+    hide = builder.product == "rtx" and device.name is not None and not device.supported
     request = Request(
-        builder.module, str(path), profile.shapes, profile.values, str(engine) if engine else None
+        builder.module, str(path), profile.shapes, profile.values, str(engine) if engine else None, tf32, hide
     )
     try:
         return _child.call(build_engine, request, seconds=settings.timeout)
