@@ -70,11 +70,16 @@ class Flow:
 
     def _shape_operands(self, live: set[ir.Value]) -> Iterator[ir.Value]:
         for node in walk(self._graph):
-            indices = SHAPE_OPERANDS.get(op_id(node), ())
-            if node.op_type == "Resize" and len(node.inputs) == 2:  # opset 10
-                indices = (1,)
-            if indices and not live.isdisjoint(node.outputs):
-                yield from (value for index in indices if (value := operand(node, index)) is not None)
+            if (found := self.shape_operands(node)) and not live.isdisjoint(node.outputs):
+                yield from found.values()
+
+    @staticmethod
+    def shape_operands(node: ir.Node) -> dict[int, ir.Value]:
+        """The node's inputs whose contents decide the shape of its output, by position."""
+        indices = SHAPE_OPERANDS.get(op_id(node), ())
+        if node.op_type == "Resize" and len(node.inputs) == 2:  # opset 10
+            indices = (1,)
+        return {index: value for index in indices if (value := operand(node, index)) is not None}
 
     def _sources(self, value: ir.Value, through_shapes: bool) -> Iterable[ir.Value | None]:
         node = value.producer()
