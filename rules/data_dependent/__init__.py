@@ -1,0 +1,1 @@
+"""Sizes that depend on what is in a tensor, not just on the shapes of the inputs."""
