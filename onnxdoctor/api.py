@@ -4,20 +4,25 @@ import os
 from pathlib import Path
 from typing import Unpack
 
+from .config import load_config
 from .jobs.building import build_model
 from .jobs.checking import check_model
 from .jobs.comparing import compare_models
 from .jobs.fixing import FixPlan, fix_model
 from .model.reader import Source
 from .results import BuildResult, CheckResult, Comparison, FixResult
-from .settings import Options, make_settings
+from .settings import Options, Settings
 
 _Path = str | os.PathLike[str]
 
 
+def _settings(model: Source, options: Options) -> Settings:
+    return load_config(options.get("config")).one(options, model)
+
+
 def check(model: Source, **options: Unpack[Options]) -> CheckResult:
     """Find problems. A file that cannot be read is a finding, not an exception."""
-    return check_model(model, make_settings(options))
+    return check_model(model, _settings(model, options))
 
 
 def fix(
@@ -36,14 +41,14 @@ def fix(
     its result is the `model` of what is returned.
     """
     plan = FixPlan(None if output is None else Path(output), unsafe, build, dry_run, in_place)
-    return fix_model(model, make_settings(options), plan)
+    return fix_model(model, _settings(model, options), plan)
 
 
 def build(model: Source, *, save_engine: _Path | None = None, **options: Unpack[Options]) -> BuildResult:
     """Build an engine with the installed TensorRT. Raises `ModelError` for a file that cannot be read."""
-    return build_model(model, make_settings(options), None if save_engine is None else Path(save_engine))
+    return build_model(model, _settings(model, options), None if save_engine is None else Path(save_engine))
 
 
 def compare(model: Source, other: Source, **options: Unpack[Options]) -> Comparison:
     """Compare the results of two models in onnxruntime."""
-    return compare_models(model, other, make_settings(options))
+    return compare_models(model, other, _settings(model, options))

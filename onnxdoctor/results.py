@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
 if TYPE_CHECKING:
     import onnx
@@ -10,6 +10,26 @@ if TYPE_CHECKING:
 Severity = Literal["error", "warning", "info"]
 Effect = Literal["rejected", "wrong-result", "interface", "slow"]
 Evidence = Literal["measured", "source", "reported"]
+
+
+class Box(NamedTuple):
+    title: str
+    name: str
+    kind: Literal["focus", "node", "port", "constant"]
+
+
+class Wire(NamedTuple):
+    start: int
+    end: int
+    label: str
+
+
+class Sketch(NamedTuple):
+    """A piece of the graph, for the HTML report. Not public."""
+
+    boxes: tuple[Box, ...]
+    wires: tuple[Wire, ...]
+    omitted: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +48,8 @@ class Finding:
     """What the fix does or, where a rule declined, why there is none."""
     detail: str = ""
     """What sets this place apart from others with the same message: a name, a shape."""
+    sketch: Sketch | None = field(default=None, repr=False, compare=False)
+    after: Sketch | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +60,7 @@ class CheckResult:
     findings: tuple[Finding, ...]
     notes: tuple[str, ...] = ()
     readable: bool = True
+    fail_on: Severity = "error"
 
     @property
     def errors(self) -> tuple[Finding, ...]:
@@ -45,7 +68,8 @@ class CheckResult:
 
     @property
     def ok(self) -> bool:
-        return not self.errors
+        passing = get_args(Severity)[get_args(Severity).index(self.fail_on) + 1 :]
+        return all(finding.severity in passing for finding in self.findings)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,4 +143,4 @@ class FixResult(CheckResult):
         differs = self.comparison is not None and self.comparison.status == "different"
         build = self.build
         failed = build is not None and build.status in ("built", "failed") and not build.ok
-        return not (self.errors or differs or failed)
+        return super().ok and not (differs or failed)

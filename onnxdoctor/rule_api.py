@@ -6,6 +6,7 @@ from .lint.context import Context
 from .lint.ops import Ops
 from .lint.problems import Declined, Fix, Problem, interface, rejected, safe, slow, unsafe, wrong_result
 from .lint.rules import Rule, lowering, model_rule, page, rule
+from .lint.surgery import GraphSurgery
 from .model.dims import Dim, Shape, Size, is_static, show, volume
 from .model.facts import Facts
 from .model.infer_sizes import pooled_size
@@ -24,6 +25,7 @@ __all__ = [
     "Facts",
     "Fix",
     "Graph",
+    "GraphSurgery",
     "Node",
     "Ops",
     "Problem",

@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypedDict
+from typing import NamedTuple, TypedDict, cast, get_args
 
 from .errors import UsageError, unknown
+from .results import Severity
 from .targets import Target, default_target, find_target
 
 Shapes = dict[str, tuple[int, ...]]
@@ -32,6 +33,16 @@ class Options(TypedDict, total=False):
     max_items: int | None
     inputs: str | os.PathLike[str] | None
     timeout: float | None
+    fail_on: str | None
+    rules_from: Sequence[str | os.PathLike[str]] | None
+    config: str | os.PathLike[str] | bool | None
+    """A configuration file, or False for none. By default the nearest one is used."""
+
+
+class IgnoredNode(NamedTuple):
+    node: str
+    reason: str
+    rule: str = "*"
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,11 @@ class Settings:
     inputs: Path | None = None
     timeout: float = 900
     """Seconds for each call of TensorRT or onnxruntime."""
+    fail_on: Severity = "error"
+    rules_from: tuple[Path, ...] = ()
+    ignored_nodes: tuple[IgnoredNode, ...] = ()
+    sketches: bool = False
+    """Whether findings carry what the HTML report draws."""
     progress: Callable[[str], None] = lambda _: None
 
 
@@ -68,6 +84,9 @@ def make_settings(options: Options) -> Settings:
     precision, inputs = options.get("precision") or "fp32", options.get("inputs")
     if precision not in ("fp32", "fp16"):
         raise unknown("precision", precision, ("fp32", "fp16"))
+    fail_on, files = options.get("fail_on") or "error", options.get("rules_from") or ()
+    if fail_on not in get_args(Severity):
+        raise unknown("severity", fail_on, get_args(Severity))
     for flag, number in (("--max-items", options.get("max_items")), ("--timeout", options.get("timeout"))):
         if number is not None and not number > 0:
             raise UsageError(f"{flag} must be above 0")
@@ -83,6 +102,8 @@ def make_settings(options: Options) -> Settings:
         max_items=options.get("max_items"),
         inputs=None if inputs is None else Path(inputs),
         timeout=options.get("timeout") or Settings.timeout,
+        fail_on=cast(Severity, fail_on),
+        rules_from=tuple(map(Path, [files] if isinstance(files, str | os.PathLike) else files)),
     )
 
 

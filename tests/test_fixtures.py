@@ -8,6 +8,7 @@ from onnxdoctor.lint.discovery import installed
 from onnxdoctor.testing import assert_fixture
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+CASES = [path for path in sorted(FIXTURES.glob("*/*.onnxtxt")) if path.parent.name != "demo"]
 BUILT_IN = [
     rule.name
     for rule in installed().rules
@@ -15,9 +16,7 @@ BUILT_IN = [
 ]
 
 
-@pytest.mark.parametrize(
-    "path", sorted(FIXTURES.glob("*/*.onnxtxt")), ids=lambda p: f"{p.parent.name}/{p.stem}"
-)
+@pytest.mark.parametrize("path", CASES, ids=lambda p: f"{p.parent.name}/{p.stem}")
 def test_fixture(path):
     assert_fixture(path.parent.name, path)
 

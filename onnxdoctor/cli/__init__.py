@@ -9,7 +9,7 @@ import typer
 
 from .. import __version__
 from ..errors import OnnxDoctorError
-from . import build, check, compare, fix, reference
+from . import build, check, compare, fix, init, reference
 from .output import complain
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -19,6 +19,7 @@ for command in (
     build.build,
     compare.compare,
     reference.explain,
+    init.init,
     reference.rules,
     reference.targets,
 ):
@@ -45,6 +46,10 @@ def _root(
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that clean-up runs
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads costs more than they save
+    run()
+
+
+def run() -> None:
     try:
         app(prog_name="onnxdoctor")
     except OnnxDoctorError as error:

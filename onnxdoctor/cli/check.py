@@ -1,16 +1,21 @@
 """`onnxdoctor check`."""
 
+from dataclasses import replace
+from typing import Annotated
+
 import typer
 
+from ..results import CheckResult
 from . import options as o
-from .output import exit_status, progress, show
+from .batch import run_batch
+from .output import progress
 from .paths import find_models
 
 
 def check(
     context: typer.Context,
     paths: o.Paths = None,
-    target: o.Target = None,
+    target: o.Targets = None,
     shapes: o.Shapes = None,
     min_shapes: o.MinShapes = None,
     opt_shapes: o.OptShapes = None,
@@ -24,18 +29,39 @@ def check(
     max_items: o.MaxItems = None,
     inputs: o.Inputs = None,
     timeout: o.Timeout = None,
-    output_format: o.Format = o.OutputFormat.text,
+    fail_on: o.FailOn = None,
+    rules_from: o.RulesFrom = None,
+    config: o.ConfigFile = None,
+    isolated: o.Isolated = False,
+    force_exclude: Annotated[
+        bool, typer.Option("--force-exclude", help="Skip excluded files even when they are named.")
+    ] = False,
+    output_format: o.Report = o.ReportFormat.text,
 ) -> None:
     """Find problems. Needs no TensorRT."""
-    settings, models = o.settings_of(context.params), find_models(paths)
-    from ..jobs.checking import check_model
-    from ..reports import json_report, text
+    flags, configured = o.options_of(context.params), o.config_of(context.params)
+    general = configured.settings(flags)[0]
+    models = find_models(paths, configured, force_exclude=force_exclude)
+    from ..jobs.checking import catalogue_for, check_model
+    from ..reports import table, text
 
-    with progress(settings) as settings:
-        results = [check_model(model, settings) for model in models]
-    if output_format == "json":
-        print(json_report.models(results), end="")
-    else:
-        for index, result in enumerate(results):
-            show([*[text.BLANK][:index], *text.check_report(result, o.flags_to_repeat(context.params))])
-    raise typer.Exit(exit_status(results))
+    catalogue_for(general)  # a wrong flag is reported once, not for each model
+
+    def job(model: str) -> list[CheckResult]:
+        results = []
+        for settings in configured.settings(flags, model):
+            with progress(replace(settings, sketches=output_format == "html"), model) as shown:
+                results.append(check_model(model, shown))
+        return results
+
+    repeated = o.flags_to_repeat(context.params)
+    run_batch(
+        models,
+        job,
+        output_format,
+        lambda results: (
+            table.side_by_side(results, repeated)
+            if len(results) > 1 and results[0].readable
+            else text.check_report(results[0], repeated)
+        ),
+    )

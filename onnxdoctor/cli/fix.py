@@ -1,13 +1,16 @@
 """`onnxdoctor fix`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..errors import UsageError
+from ..results import FixResult
 from . import options as o
-from .output import exit_status, progress, show
+from .batch import run_batch
+from .output import progress
 from .paths import find_models
 
 
@@ -37,21 +40,29 @@ def fix(
     max_items: o.MaxItems = None,
     inputs: o.Inputs = None,
     timeout: o.Timeout = None,
-    output_format: o.Format = o.OutputFormat.text,
+    fail_on: o.FailOn = None,
+    rules_from: o.RulesFrom = None,
+    config: o.ConfigFile = None,
+    isolated: o.Isolated = False,
+    output_format: o.Report = o.ReportFormat.text,
 ) -> None:
     """Rewrite, compare with the original, build, and only then write."""
-    settings, models = o.settings_of(context.params), find_models(paths, skip_fixed=True)
+    flags, configured = o.options_of(context.params), o.config_of(context.params)
+    general = configured.settings(flags)[0]
+    models = find_models(paths, configured, skip_fixed=True)
     if output and len(models) > 1:
         raise UsageError(f"-o names one file, but there are {len(models)} models")
+    from ..jobs.checking import catalogue_for
     from ..jobs.fixing import FixPlan, fix_model
-    from ..reports import json_report, text
+    from ..reports import text
 
-    plan, results = FixPlan(output, unsafe, not no_build, dry_run, in_place), []
-    for index, model in enumerate(models):
-        with progress(settings) as shown:
-            results.append(fix_model(model, shown, plan))
-        if output_format == "text":
-            show([*[text.BLANK][:index], *text.fix_report(results[-1], o.flags_to_repeat(context.params))])
-    if output_format == "json":
-        print(json_report.models(results), end="")
-    raise typer.Exit(exit_status(results))
+    catalogue_for(general)  # a wrong flag is reported once, not for each model
+    plan = FixPlan(output, unsafe, not no_build, dry_run, in_place)
+
+    def job(model: str) -> list[FixResult]:
+        settings = replace(configured.one(flags, model), sketches=output_format == "html")
+        with progress(settings, model) as shown:
+            return [fix_model(model, shown, plan)]
+
+    repeated = o.flags_to_repeat(context.params)
+    run_batch(models, job, output_format, lambda results: text.fix_report(results[0], repeated))

@@ -2,8 +2,10 @@
 
 import contextlib
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ..results import CheckResult
@@ -12,6 +14,8 @@ from ..settings import Settings
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+_QUIET_SECONDS = 2.0
+
 
 def show(items: "Iterable[RenderableType]") -> None:
     from rich.console import Console
@@ -19,28 +23,64 @@ def show(items: "Iterable[RenderableType]") -> None:
     with contextlib.suppress(AttributeError):
         sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     console = Console(highlight=False, markup=False, emoji=False)
+    if console.no_color:  # rich would keep bold and dim
+        console = Console(highlight=False, markup=False, emoji=False, color_system=None)
     for item in items:
         console.print(item, soft_wrap=hasattr(item, "plain"))
 
 
-def complain(error: Exception) -> None:
+def write_report(output_format: str, results: Sequence[CheckResult]) -> None:
+    """Any format but text."""
+    module = import_module(f"..reports.{output_format}_report", __package__)
+    with contextlib.suppress(AttributeError):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
+    sys.stdout.write(module.render(results))
+
+
+def complain(error: object) -> None:
     from ..reports.lines import clean
 
     print(f"onnxdoctor: {clean(error)}", file=sys.stderr)
 
 
 @contextlib.contextmanager
-def progress(settings: Settings) -> Iterator[Settings]:
-    """Settings whose steps show beside a spinner, in a terminal."""
-    if not sys.stderr.isatty():
-        yield settings
-        return
+def progress(settings: Settings, subject: str = "") -> Iterator[Settings]:
+    """Settings whose steps are shown: beside a spinner in a terminal, else as lines once it takes long."""
+    from ..reports.lines import clean
+
+    with _spinner() if sys.stderr.isatty() else _log() as report:
+        yield replace(
+            settings, progress=lambda step: report(clean(f"{subject}: {step}" if subject else step))
+        )
+
+
+@contextlib.contextmanager
+def _spinner() -> Iterator[Callable[[str], None]]:
     from rich.console import Console
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-    from ..reports.lines import line
+    columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
+        task = display.add_task("", total=None)
+        yield lambda step: display.update(task, description=step)
 
-    with Console(stderr=True).status("") as status:
-        yield replace(settings, progress=lambda step: status.update(line(step)))
+
+@contextlib.contextmanager
+def _log() -> Iterator[Callable[[str], None]]:
+    latest, done = [""], threading.Event()
+
+    def tell() -> None:
+        told = ""
+        while not done.wait(_QUIET_SECONDS):
+            if latest[0] != told:
+                told = latest[0]
+                print(f"{told}...", file=sys.stderr, flush=True)
+
+    threading.Thread(target=tell, daemon=True).start()
+    try:
+        yield lambda step: latest.__setitem__(0, step)
+    finally:
+        done.set()
 
 
 def exit_status(results: Sequence[CheckResult]) -> int:

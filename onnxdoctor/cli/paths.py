@@ -4,12 +4,19 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ..config import Config
 from ..errors import UsageError
 
 _NEVER_SEARCHED = {"node_modules", "site-packages", "__pycache__"}
 
 
-def find_models(paths: Sequence[str] | None, *, skip_fixed: bool = False) -> list[str]:
+def find_models(
+    paths: Sequence[str] | None,
+    config: Config | None = None,
+    *,
+    skip_fixed: bool = False,
+    force_exclude: bool = False,
+) -> list[str]:
     """A file is taken as named; a folder is searched, less hidden folders and virtual environments."""
     found = []
     for path in paths or ["."]:
@@ -19,7 +26,8 @@ def find_models(paths: Sequence[str] | None, *, skip_fixed: bool = False) -> lis
             found.append(path)
     if not found:
         raise UsageError(f"there is no .onnx file in {', '.join(paths or ['the current folder'])}")
-    return list(dict.fromkeys(found))
+    named = () if force_exclude else paths or ()
+    return [path for path in dict.fromkeys(found) if path in named or not (config and config.excludes(path))]
 
 
 def _search(root: str) -> Iterator[Path]:

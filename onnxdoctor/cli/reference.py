@@ -18,13 +18,13 @@ def explain(rule: Annotated[str, typer.Argument(metavar="RULE", help="A rule's n
     show([line(found.name, "bold"), line(""), *map(line, found.page.splitlines())])
 
 
-def rules(output_format: o.Format = o.OutputFormat.text) -> None:
+def rules(rules_from: o.RulesFrom = None, output_format: o.Format = o.OutputFormat.text) -> None:
     """List the rules."""
     from ..lint.discovery import installed
     from ..reports import json_report
     from ..reports.lines import labelled
 
-    found = installed().rules
+    found = installed().with_files(rules_from or ()).rules
     if output_format == "json":
         rows = [{"name": rule.name, "summary": rule.summary} for rule in found]
         print(json_report.document(rules=rows), end="")

@@ -16,7 +16,7 @@ from ..settings import Settings
 
 
 def catalogue_for(settings: Settings) -> Catalogue:
-    return installed().select(settings.rules, settings.ignore)
+    return installed().with_files(settings.rules_from).select(settings.rules, settings.ignore)
 
 
 def path_of(source: Source) -> str | None:
@@ -53,6 +53,7 @@ def result_for(source: Source, settings: Settings, findings: list[Finding] | Mod
         target_reason=settings.target_reason,
         findings=tuple(found),
         notes=(settings.target.note,) if settings.target.note else (),
+        fail_on=settings.fail_on,
         readable=not isinstance(findings, ModelError),
     )
 

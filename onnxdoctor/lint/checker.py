@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 import onnx_ir as ir
 
@@ -9,9 +10,11 @@ from ..errors import OnnxDoctorError
 from ..model.copier import SCOPE, SOURCE_NAME
 from ..model.walk import op_id, walk
 from ..results import Finding
+from ..settings import IgnoredNode
 from .context import Context
 from .problems import Fix, Problem
 from .rules import Rule
+from .sketch import sketch
 
 
 @dataclass(frozen=True)
@@ -66,8 +69,21 @@ def run_rules(context: Context, rules: Sequence[Rule]) -> tuple[list[Hit], list[
         for rule, p in found
         if not (rule.fallback and node_of(p) and (node_of(p), p.effect) in claimed)
     ]
+    kept = [
+        (rule, p) for rule, p in kept if not _is_ignored(rule, node_of(p), context.settings.ignored_nodes)
+    ]
     kept.sort(key=lambda pair: (order.get(node_of(pair[1]), -1), pair[0].fallback))
     return [Hit(p, _finding(rule, p, context)) for rule, p in kept], list(crashes.values())
+
+
+def _is_ignored(rule: Rule, node: ir.Node | None, ignored: Sequence[IgnoredNode]) -> bool:
+    if node is None or not ignored:
+        return False
+    name = node_label(node)
+    return any(
+        fnmatchcase(rule.name, each.rule) and (name == each.node or fnmatchcase(name, each.node))
+        for each in ignored
+    )
 
 
 def _checked(rule: Rule, problems: Iterable[object] | None) -> Iterable[tuple[Rule, Problem]]:
@@ -91,7 +107,9 @@ def crashed(rule: str, node: ir.Node | None, error: Exception) -> Finding:
 
 def _finding(rule: Rule, problem: Problem, context: Context) -> Finding:
     node, fix, where = node_of(problem), problem.fix, problem.where
+    focus = [node] if node else [], where if isinstance(where, ir.Value) else None
     return Finding(
+        sketch=sketch(context, *focus) if context.settings.sketches else None,
         rule=rule.name,
         severity=problem.severity,
         effect=problem.effect,

@@ -4,12 +4,16 @@ import fnmatch
 import functools
 import importlib
 import pkgutil
+import sys
+import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from importlib import metadata
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from types import ModuleType
 
-from ..errors import OnnxDoctorError, unknown
+from ..errors import OnnxDoctorError, UsageError, unknown
 from .rules import Lowering, Rule
 
 ENTRY_POINT = "onnxdoctor.rules"
@@ -31,6 +35,9 @@ class Catalogue:
                 raise OnnxDoctorError(f"two rules are named '{item.name}'. Rename or uninstall one of them")
         lowerings = sorted((x for x in items if isinstance(x, Lowering)), key=lambda x: x.ops is None)
         return Catalogue(tuple(rules[name] for name in sorted(rules)), tuple(lowerings))
+
+    def with_files(self, paths: Iterable[Path]) -> "Catalogue":
+        return self.extended(item for path in paths for item in _from_file(path.absolute()))
 
     def named(self, name: str) -> Rule:
         return self._matching(name)[0]
@@ -54,6 +61,28 @@ def members(module: ModuleType) -> Iterator[object]:
     yield from vars(module).values()
     for info in pkgutil.iter_modules(getattr(module, "__path__", ()), f"{module.__name__}."):
         yield from members(importlib.import_module(info.name))
+
+
+@functools.cache
+def _from_file(path: Path) -> list[object]:
+    """Runs the file. Only `--rules-from` leads here."""
+    if not path.is_file():
+        raise UsageError(f"--rules-from {path}: there is no such file")
+    try:
+        loader = SourceFileLoader(f"onnxdoctor_file_{len(sys.modules)}", str(path))
+        module = sys.modules[loader.name] = ModuleType(loader.name)
+        module.__file__ = loader.path
+        exec(loader.source_to_code(path.read_bytes(), loader.path), vars(module))  # leaves no __pycache__
+        found = [each for each in members(module) if isinstance(each, Rule | Lowering)]
+    except Exception as error:
+        lines = [
+            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
+        ]
+        where = f", line {lines[-1]}" if lines else ""
+        raise UsageError(f"--rules-from {path}{where}: {type(error).__name__}: {error}") from error
+    if not found:
+        raise UsageError(f"--rules-from {path}: it declares no rule. See docs/writing-a-rule.md")
+    return list(found)
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 
 import onnx_ir as ir
@@ -48,6 +48,7 @@ def safe(rewrite: Rewrite, summary: str = "", **options: Unpack[FixOptions]) -> 
     `rewrite(op)` returns the values that replace the node's outputs, or a dict from old values to new
     ones. `summary` says what it does; by default it is the rewrite's docstring.
     """
+    options.setdefault("whole_graph", getattr(rewrite, "whole_graph", False))
     return Fix(rewrite, "safe", summary or _first_line(rewrite), **options)
 
 
@@ -55,7 +56,7 @@ def unsafe(
     rewrite: Rewrite, summary: str = "", *, tolerance: float | None = None, **options: Unpack[FixOptions]
 ) -> Fix:
     """A fix that promises less. The summary says what changes; `tolerance` is its relative L2 error."""
-    return Fix(rewrite, "unsafe", summary or _first_line(rewrite), tolerance=tolerance, **options)
+    return replace(safe(rewrite, summary, **options), safety="unsafe", tolerance=tolerance)
 
 
 def _first_line(rewrite: Rewrite) -> str:

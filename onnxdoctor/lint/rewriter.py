@@ -16,6 +16,7 @@ from .checker import Hit, crashed, run_rules
 from .context import Context
 from .discovery import Catalogue
 from .problems import Declined, Fix, Rewrite
+from .sketch import sketch
 from .spelling import NeedsOpset
 from .splice import LINEAGE, Round
 from .upgrade import raise_opset
@@ -103,7 +104,9 @@ class _Loop:
                 raise RuntimeError("its fix does not settle")
             if edits.apply(node, chosen, rule):
                 self._edits[identity] += 1
-                self._result.applied.append((hit.finding, fix))
+                context = self._result.context
+                after = sketch(context, edits.made) if context.settings.sketches else None
+                self._result.applied.append((replace(hit.finding, after=after), fix))
         except Declined as reason:
             self._given_up[identity] = str(reason)
         except (NeedsOpset, OnnxDoctorError):

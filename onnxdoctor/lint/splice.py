@@ -27,6 +27,8 @@ class Round:
         self._replaced: dict[ir.Value, ir.Value] = {}
         self._touched: set[ir.Node] = set()
         self._maybe_dead: list[ir.Node | ir.Value] = []
+        self.made: list[ir.Node] = []
+        """The nodes of the last rewrite."""
 
     def apply(self, node: ir.Node | None, rewrite: Rewrite, rule: str) -> bool:
         """False if the node has been rewritten in this round already."""
@@ -47,6 +49,7 @@ class Round:
         for old, new in pairs.items():
             self._replace(op, old, op.current(new), made, new_nodes)
         self._insert(op, node, rule)
+        self.made = op.nodes
         return True
 
     def _discard(self, op: Ops) -> None:

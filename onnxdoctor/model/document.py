@@ -52,6 +52,14 @@ class Document:
     def names(self) -> Names:
         return Names(self.model.graph)
 
+    def replace_graph(self, other: "Document") -> None:
+        """Take over another document's graph, in which this one's functions are expanded."""
+        self.model.graph, self.described = other.model.graph, other.described
+        self.unsorted = []
+        for call in self.calls:
+            call.keep_expanded = True
+        vars(self).pop("names", None)
+
     def roots(self) -> Iterator[ir.Graph]:
         yield self.model.graph
         yield from (function.graph for function in self.model.functions.values())

@@ -32,7 +32,7 @@ def document(**fields: Any) -> str:
     return json.dumps({"schema": SCHEMA, **plain(fields)}, indent=2) + "\n"
 
 
-def models(results: Sequence[CheckResult]) -> str:
+def render(results: Sequence[CheckResult]) -> str:
     return document(models=results)
 
 

@@ -9,7 +9,7 @@ from ..results import BuildResult, CheckResult, Comparison, EngineTensor, Findin
 from ..targets import find_target
 from .lines import count, labelled, line
 
-_COLOURS = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
+COLOURS = {"error": "bold red", "warning": "bold yellow", "info": "bold blue"}
 _GOOD, _BAD, _UNSURE = "bold green", "bold red", "bold yellow"
 _MAX_ERRORS_SHOWN = 3
 BLANK = Text()
@@ -21,7 +21,7 @@ def grouped(findings: Iterable[Finding]) -> list[list[Finding]]:
     for each in findings:
         key = (each.rule, each.severity, each.message, each.fix, each.fix_summary)
         groups.setdefault(key, []).append(each)
-    return sorted(groups.values(), key=lambda group: list(_COLOURS).index(group[0].severity))
+    return sorted(groups.values(), key=lambda group: list(COLOURS).index(group[0].severity))
 
 
 def check_report(result: CheckResult, flags: Sequence[str] = ()) -> Iterator[Text]:
@@ -33,17 +33,8 @@ def check_report(result: CheckResult, flags: Sequence[str] = ()) -> Iterator[Tex
 
 def fix_report(result: FixResult, flags: Sequence[str] = ()) -> Iterator[Text]:
     yield from _heading(result)
+    yield from account(result)
     kept = not (result.comparison and result.comparison.status == "different")
-    for group in grouped(result.fixed):
-        first = group[0]
-        text = f"{first.rule}, {_places(group)}{first.fix_summary} ({first.fix})"
-        yield labelled("fixed     " if kept else "tried     ", text, _GOOD if kept else _UNSURE)
-    if result.comparison:
-        yield comparison_line(result.comparison)
-    if result.build:
-        yield from _build_lines(result.build)
-    elif result.fixed and kept:
-        yield labelled("not built ", "as asked", _UNSURE)
     if result.fixed:
         yield BLANK
     late = [each for each in (result.build.findings if result.build else ()) if each not in result.findings]
@@ -63,6 +54,21 @@ def fix_report(result: FixResult, flags: Sequence[str] = ()) -> Iterator[Text]:
         yield line(f"On the target: {result.build.trtexec}")
 
 
+def account(result: FixResult) -> Iterator[Text]:
+    """What changed, the comparison and the build."""
+    kept = not (result.comparison and result.comparison.status == "different")
+    for group in grouped(result.fixed):
+        first = group[0]
+        text = f"{first.rule}, {_places(group)}{first.fix_summary} ({first.fix})"
+        yield labelled("fixed     " if kept else "tried     ", text, _GOOD if kept else _UNSURE)
+    if result.comparison:
+        yield comparison_line(result.comparison)
+    if result.build:
+        yield from _build_lines(result.build)
+    elif result.fixed and kept:
+        yield labelled("not built ", "as asked", _UNSURE)
+
+
 def build_report(result: BuildResult, reason: str) -> Iterator[Text]:
     yield labelled(f"{result.path} ", f"· {find_target(result.target)} ({reason})", "bold", indent=2)
     yield BLANK
@@ -72,7 +78,7 @@ def build_report(result: BuildResult, reason: str) -> Iterator[Text]:
     if result.engine:
         yield line(f"Wrote {result.engine}", "bold")
     if any(each.fix == "safe" for each in result.findings):
-        command = ["onnxdoctor", "fix", _argument(result.path), "--target", result.target]
+        command = ["onnxdoctor", "fix", path_argument(result.path), "--target", result.target]
         yield line(f"Try: {shlex.join(command)}", "bold")
     elif result.trtexec:
         yield line(f"On the target: {result.trtexec}")
@@ -157,7 +163,7 @@ def _findings(findings: Iterable[Finding]) -> Iterator[Text]:
         yield labelled(
             label,
             (_places(group) if len(group) > 1 else "") + first.message,
-            _COLOURS[first.severity],
+            COLOURS[first.severity],
             indent=2,
         )
         place = first.node and first.node + (f" in {first.graph}" if first.graph != "main" else "")
@@ -173,7 +179,7 @@ def _findings(findings: Iterable[Finding]) -> Iterator[Text]:
         yield BLANK
 
 
-def _argument(path: str | None) -> str:
+def path_argument(path: str | None) -> str:
     return f"./{path}" if path and path.startswith("-") else path or "MODEL"
 
 
@@ -186,7 +192,7 @@ def _next_step(result: CheckResult, path: str | None, flags: Sequence[str]) -> T
     kinds = [each.fix for each in problems]
     if not (fixable := kinds.count("safe") or kinds.count("unsafe")):
         return line(f"{total}, no automatic fix: onnxdoctor explain {shlex.quote(problems[0].rule)}", style)
-    command = ["onnxdoctor", "fix", _argument(path), "--target", result.target, *flags]
+    command = ["onnxdoctor", "fix", path_argument(path), "--target", result.target, *flags]
     command += [] if "safe" in kinds else ["--unsafe"]
     return line(
         f"{total}, {'' if fixable == len(problems) else f'{fixable} '}fixable: {shlex.join(command)}", style

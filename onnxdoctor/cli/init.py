@@ -1,0 +1,64 @@
+"""`onnxdoctor init`."""
+
+import os
+from pathlib import Path
+
+import typer
+
+from ..config import Config, load_config, starter
+from ..config.files import NAME
+from ..errors import ModelError, OnnxDoctorError, UsageError
+from ..settings import Options, Settings
+from . import options as o
+from .output import show
+from .paths import find_models
+
+
+def init(
+    context: typer.Context,
+    paths: o.Paths = None,
+    target: o.Targets = None,
+    shapes: o.Shapes = None,
+    min_shapes: o.MinShapes = None,
+    opt_shapes: o.OptShapes = None,
+    max_shapes: o.MaxShapes = None,
+    dims: o.Dims = None,
+) -> None:
+    """Write a starting onnxdoctor.toml that records each model's inputs."""
+    from ..reports.lines import line
+
+    flags, existing = o.options_of(context.params), load_config()
+    targets, models = Config().settings(flags), find_models(paths, skip_fixed=True)
+    folder = existing.path.parent if existing.path else Path.cwd()
+    recorded = [_record(model, folder, targets[0], flags) for model in models]
+    if existing.path:
+        prefix = "tool.onnxdoctor." if existing.path.name == "pyproject.toml" else ""
+        print("".join(starter.section(each, prefix) for each in recorded), end="")
+        raise UsageError(f"{existing.path} exists, and was left as it is. Add the lines above to it")
+    try:
+        with Path(NAME).open("x", encoding="utf-8") as file:
+            file.write(starter.header(targets) + "".join(map(starter.section, recorded)))
+    except OSError as error:
+        raise OnnxDoctorError(f"cannot write {NAME}: {error.strerror}") from error
+    guessed = "" if target else f" Set its target: {targets[0].target.name} is only the default."
+    show([line(f"Wrote {NAME}.{guessed}"), line("Next: onnxdoctor check")])
+
+
+def _record(model: str, folder: Path, settings: Settings, flags: Options) -> starter.Recorded:
+    from ..jobs.checking import open_model
+    from ..model.flow import Flow
+    from ..model.profile import InputSizes
+    from ..model.walk import real_inputs
+
+    try:
+        graph = open_model(model, settings).model.graph
+    except ModelError as error:
+        raise UsageError(f"{model}: {error}") from error
+    used = Flow(graph).live_contents
+    relative = Path(os.path.relpath(model, folder))
+    return starter.Recorded(
+        relative.name if ".." in relative.parts else relative.as_posix(),
+        [value.name or "" for value in real_inputs(graph) if value in used],
+        list(dict.fromkeys(axis.name for axis in InputSizes(graph, settings.sizes).free if axis.name)),
+        {key.replace("_", "-"): value for key, value in flags.items() if key != "target" and value},
+    )

@@ -1,0 +1,60 @@
+import json
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import onnx
+import pytest
+
+from onnxdoctor.cli import run
+from onnxdoctor.testing import load
+
+ROOT = Path(__file__).parents[1]
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def models(self):
+        return json.loads(self.out)["models"]
+
+    @property
+    def rules(self):
+        return [finding["rule"] for model in self.models for finding in model["findings"]]
+
+    @property
+    def flat(self):
+        """Both streams, without the line wrapping."""
+        return " ".join((self.out + self.err).split())
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Run the command line, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(*words):
+        monkeypatch.setattr(sys, "argv", ["onnxdoctor", *map(str, words)])
+        with pytest.raises(SystemExit) as ended:
+            run()
+        return Outcome(ended.value.code or 0, *capsys.readouterr())
+
+    return invoke
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Write a model, given as for `load` or as a fixture's name, into the test's folder."""
+
+    def write(model, name="model.onnx", **options):
+        if isinstance(model, str) and "{" not in model:
+            model = ROOT / "fixtures" / f"{model}.onnxtxt"
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        onnx.save(load(model), path, format="protobuf", **options)
+        return path
+
+    return write
