@@ -132,7 +132,7 @@ def options_of(parameters: Mapping[str, Any]) -> Options:
     given = {
         key: value
         for key, value in parameters.items()
-        if key in Options.__annotations__ and value is not None
+        if key in Options.__annotations__ and value not in (None, ())
     }
     return cast(Options, {k: ",".join(v) if k.endswith("shapes") else v for k, v in given.items()})
 

@@ -34,9 +34,9 @@ class Tags(HTMLParser):
 
 
 def test_names_stay_text_in_the_terminal(cli, hostile):
-    for targets in ("8.6", "8.6,10.3"):
+    for targets, shown in (("8.6", "[bold"), ("8.6,10.3", "[a](b)")):
         out = cli("check", hostile, "-t", targets).out
-        assert "[bold" in out
+        assert shown in out
         assert not re.search("[\x1b\u202e]", out)
 
 
