@@ -30,16 +30,45 @@ def scaled_scores(op: Ops, q: Value, k: Value, scale: float | None) -> Value:
     return op.MatMul(q, op.Transpose(k, perm=[0, 1, 3, 2]))
 
 
+def repeat_heads(op: Ops, x: Value, queries: Value) -> Value:
+    """Keys or values with one head for each head of the queries, which share them in groups."""
+    have, need = ((op.context.shape(each) or (None, None))[1] for each in (x, queries))
+    if have is not None and have == need:
+        return x
+    if isinstance(have, int) and isinstance(need, int):
+        return op.Gather(x, [head * have // need for head in range(need)], axis=1)
+    heads = op.size(queries, 1)
+    return op.Gather(x, op.Div(op.Mul(op.arange(heads), op.size(x, 1)), heads), axis=1)
+
+
+def soft_cap(op: Ops, scores: Value, cap: float | None) -> Value:
+    return op.Mul(op.Tanh(op.Div(scores, cap)), cap) if cap and cap > 0 else scores
+
+
 def padding_bias(op: Ops, mask: Value, keys: Value, fill: float) -> Value:
-    """To add to the scores: `fill` at padding. `mask` is [B] lengths, or [B, T] or [B, S, T] flags."""
+    """To add to the scores: `fill` at padding.
+
+    `mask` is [B, T] or [B, S, T] flags, or a vector that begins with B ends. In one of 2B, B starts follow.
+    """
     rank = op.context.rank(mask)
     if rank == 1:
-        kept = op.Less(op.cast(op.arange(op.size(keys, 2)), mask), op.Unsqueeze(mask, [1, 2, 3]))
+        kept = _between_ends(op, mask, keys)
     else:
         kept = op.Greater(op.Unsqueeze(mask, [1, 2] if rank == 2 else [1]), 0)
     dtype = op.context.dtype(keys)
     lowest = -65504.0 if dtype == DataType.FLOAT16 else -math.inf
     return op.Where(kept, op.constant(0, dtype), op.constant(max(fill, lowest), dtype))
+
+
+def _between_ends(op: Ops, mask: Value, keys: Value) -> Value:
+    position = op.cast(op.arange(op.size(keys, 2)), mask)
+    if op.context.shape(mask) == (op.context.shape(keys) or ())[:1]:
+        return op.Less(position, op.Unsqueeze(mask, [1, 2, 3]))
+    batch, length = op.size(keys, 0), op.size(mask, 0)
+    ends, starts = op.Slice(mask, [0], batch), op.Slice(mask, op.Sub(length, batch), length)
+    starts = op.Mul(starts, op.cast(op.Equal(length, op.Mul(batch, 2)), mask))
+    before_end, before_start = (op.Less(position, op.Unsqueeze(each, [1, 2, 3])) for each in (ends, starts))
+    return op.And(before_end, op.Not(before_start))
 
 
 def hide_future(op: Ops, scores: Value, past: Value | None, *, last_sees_all: bool = False) -> Value:
@@ -50,3 +79,50 @@ def hide_future(op: Ops, scores: Value, past: Value | None, *, last_sees_all: bo
         last = op.Where(op.Less(last, op.Sub(queries, 1)), last, keys)
     future = op.Greater(op.arange(keys), last if past is None else op.Add(last, past))
     return op.Where(future, -math.inf, scores)
+
+
+def rotate(op: Ops, x: Value, cos: Value, sin: Value, width: int | None, *, interleaved: bool) -> Value:
+    """Turn pairs among the first `width` entries, by default all, of the last axis of a 4-D tensor.
+
+    `cos` and `sin` are 4-D too, with one entry for each pair.
+    """
+    size = op.context.static_size(x, 3)
+    partial = bool(width) and width != size
+    known = width or size
+    end = op.vector(known or op.size(x, 3))
+    if interleaved:
+        first, second = (op.Slice(x, [start], end, [3], [2]) for start in (0, 1))
+    else:
+        middle = op.vector(known // 2 if known else op.Div(end, 2))
+        first, second = op.Slice(x, [0], middle, [3]), op.Slice(x, middle, end, [3])
+    parts = [op.Sub(op.Mul(first, cos), op.Mul(second, sin)), op.Add(op.Mul(second, cos), op.Mul(first, sin))]
+    if interleaved:
+        pairs = op.Concat(*(op.Unsqueeze(part, [4]) for part in parts), axis=4)
+        parts = [op.Reshape(pairs, [0, 0, 0, known or -1])]
+    if partial:
+        parts.append(op.Slice(x, end, op.size(x, 3), [3]))
+    return op.Concat(*parts, axis=3) if len(parts) > 1 else parts[0]
+
+
+def rotate_heads(
+    op: Ops, x: Value, cos: Value, sin: Value, heads: int | Value, width: int | None, *, interleaved: bool
+) -> Value:
+    """`rotate` for [B, N, S, H], or for [B, S, N*H] with N in `heads`. `cos` and `sin` are [B, S, pairs]."""
+    flat = op.context.rank(x) == 3
+    cos, sin = (op.Unsqueeze(table, [2 if flat else 1]) for table in (cos, sin))
+    if not flat:
+        return rotate(op, x, cos, sin, width, interleaved=interleaved)
+    hidden = op.size(x, 2)
+    in_heads = op.Reshape(x, op.vector(0, 0, heads, op.Div(hidden, heads)))
+    return op.Reshape(rotate(op, in_heads, cos, sin, width, interleaved=interleaved), op.vector(0, 0, hidden))
+
+
+def take_steps(op: Ops, x: Value, steps: Value, axis: int) -> Value:
+    """For each batch entry b, the steps `steps[b]` along `axis`. Every release has a plain Gather."""
+    rank = op.context.rank(x) or 0
+    order = [0, axis, *(each for each in range(1, rank) if each != axis)]
+    moved = x if axis == 1 else op.Transpose(x, perm=order)
+    rows = op.Reshape(moved, op.vector(-1, *(op.size(moved, each) for each in range(2, rank))))
+    first = op.Unsqueeze(op.Mul(op.arange(op.size(x, 0)), op.size(x, axis)), [1])
+    taken = op.Gather(rows, op.Add(first, steps), axis=0)
+    return taken if axis == 1 else op.Transpose(taken, perm=[order.index(each) for each in range(rank)])

@@ -1,0 +1,33 @@
+"""The finding that every `unfuse-*` rule makes, and the log lines that go with it."""
+
+from onnxdoctor.rule_api import Context, Declined, Fix, Node, Problem, op_id, rejected
+
+FUSED = "onnxruntime's optimizer fused it, and the build stops at it. No upgrade cures this."
+
+
+def microsoft(*op_types: str) -> list[str]:
+    return [f"com.microsoft::{op_type}" for op_type in op_types]
+
+
+def unknown_in_log(*op_types: str) -> str:
+    """Matches the ways in which TensorRT names an operator that it lacks."""
+    return rf"(op|plugin|operator|Op type):? ({'|'.join(op_types)})\b"
+
+
+def lacks(
+    node: Node, context: Context, fix: Fix | Declined, *, form: str = "", help: str = FUSED, detail: str = ""
+) -> Problem:
+    """`form` is for a target that takes the operator, but not as the node uses it."""
+    return rejected(
+        node,
+        f"{context.target} has no {op_id(node)} {form}".rstrip(),
+        help=help,
+        detail=detail,
+        fix=fix,
+        evidence="measured" if context.target.product == "rtx" else "source",
+    )
+
+
+def has_own_plugin(node: Node, context: Context) -> bool:
+    """The parser looks for a plugin only when no importer has the node's name."""
+    return context.has_plugin(node) and node.op_type not in context.target.ops
