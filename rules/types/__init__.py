@@ -1,0 +1,1 @@
+"""Element types: which a release has, and which each operator takes."""

@@ -1,0 +1,70 @@
+"""Types that a release has, and that an operator of it still refuses."""
+
+import functools
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from onnxdoctor.rule_api import Context, Node, Target
+
+from .kinds import words
+
+INTEGERS = "INT32 INT64"
+HALVES = "FLOAT16 BFLOAT16"
+ACTIVATIONS = "Elu HardSigmoid LeakyRelu Relu Selu Sigmoid Softplus Softsign Tanh ThresholdedRelu"
+UNARY = "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Reciprocal Round Sin Sinh Sqrt Tan"
+
+
+class Gap(NamedTuple):
+    ops: str
+    types: str
+    releases: str
+    operand: int = 0
+    when: Callable[[Node, Context], bool] | None = None
+    condition: str = ""
+    """`when`, in words."""
+
+
+def _has_computed_input(node: Node, context: Context) -> bool:
+    rest = node.inputs[node.op_type == "Clip" :]
+    return any(value is not None and not context.is_weights(value) for value in rest)
+
+
+_FROM_SOURCE = (
+    Gap("Abs Neg", INTEGERS, "..7.2"),
+    Gap("Add Div Greater Less Max Min Mul Sub", "BOOL", "classic, rtx"),
+    Gap("ArgMax ArgMin TopK", INTEGERS, "..8.5"),
+    Gap("Clip", INTEGERS, "..8.0"),
+    Gap("Clip", "FLOAT16", "8.2..8.4", when=_has_computed_input, condition=" with computed bounds"),
+    Gap("Concat Expand Slice Split Tile", "BOOL", "..7.2"),
+    Gap("DeformConv GlobalLpPool HardSwish LpNormalization LpPool Mish", "BFLOAT16", "classic"),
+    Gap("DepthToSpace Resize SpaceToDepth Upsample", "BOOL", "classic"),
+    Gap("Equal Gather GatherElements GatherND", "BOOL", "..8.4"),
+    Gap("Gemm LpNormalization LpPool MatMul PRelu", INTEGERS, "classic"),
+    Gap("Pow", INTEGERS, "..10.11"),
+    Gap("Pow", INTEGERS, "..10.7", operand=1, condition=" as its exponent"),
+    Gap("Range", "FLOAT", "..8.2", when=_has_computed_input, condition=" with computed inputs"),
+    Gap("Range", HALVES, "classic, rtx"),
+    Gap("Resize Upsample", INTEGERS, "..8.4"),
+    Gap("STFT", HALVES, "classic, rtx"),
+    Gap("Where", "BOOL", "..8.4", operand=1),
+    Gap(ACTIVATIONS, "INT32 BOOL", "..10.10"),
+    Gap(UNARY, f"{INTEGERS} BOOL", "classic, rtx"),
+)
+
+
+@functools.cache
+def _all_gaps() -> dict[str, list[Gap]]:
+    """By operator. benchmarks/type_matrix.py measures those of TensorRT-RTX."""
+    measured = json.loads(Path(__file__).with_name("rtx_gaps.json").read_bytes())
+    rows = [Gap(ops, dtype, release) for release, types in measured.items() for dtype, ops in types.items()]
+    by_op: dict[str, list[Gap]] = {}
+    for gap in (*_FROM_SOURCE, *rows):
+        for op_type in words(gap.ops):
+            by_op.setdefault(op_type, []).append(gap)
+    return by_op
+
+
+def gaps(op_type: str, target: Target) -> list[Gap]:
+    return [gap for gap in _all_gaps().get(op_type, ()) if target.within(gap.releases)]

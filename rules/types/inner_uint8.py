@@ -1,0 +1,86 @@
+from collections.abc import Iterator
+
+from onnxdoctor.rule_api import Context, DataType, Node, Ops, Problem, Value, rejected, rule, safe
+
+from .carry import restored, widened
+from .kinds import MOVES, data_operands, evidence, is_plain, quantized_values, uint8_constants
+from .unsupported_type import lacking_type
+from .widen import widening
+
+UINT8 = DataType.UINT8
+_TAKES_UINT8 = ("Cast", "CastLike", "Identity", "Shape", "Size")
+
+
+@rule(
+    "inner-uint8",
+    releases="8.5.., rtx",
+    explains=[
+        r"legalUINT8|UINT8 types for intermediate tensors",
+        r"Found (unsupported|invalid) input type of UINT8",
+        r"(has|of) type UInt8\b",
+    ],
+)
+def inner_uint8(node: Node, context: Context) -> Iterator[Problem]:
+    """A uint8 tensor is used inside the model, where TensorRT can only cast it.
+
+    From 8.5 an input or an output may be uint8, and nothing else: an image that is
+    transposed or sliced before its Cast is refused, with "TensorRT does not support
+    UINT8 types for intermediate tensors" or "Found unsupported input type of UINT8".
+    In 8.5 itself the Cast must be from or to float32 or float16. A uint8 constant,
+    such as a table of embeddings, is fine: the parser widens it.
+
+    The fix moves the Cast up to the input, or down to the output, and computes in
+    float32 or int32 in between. Sums and products wrap around as they did. The
+    model's inputs and outputs stay uint8.
+    """
+    inputs = [value for value in node.inputs if _is_uint8(value, context)]
+    outputs = [value for value in node.outputs if _is_uint8(value, context)]
+    if not (inputs or outputs) or not is_plain(node, context) or lacking_type(node, context):
+        return
+    if not _is_allowed(node, inputs, outputs, context):
+        yield rejected(
+            node,
+            f"{context.target} takes uint8 only to cast it at an input or an output",
+            help="Images and masks are often uint8. Cast to float32 first, or to uint8 last. No upgrade cures it.",
+            fix=widening(node, UINT8, context),
+            evidence=evidence(context),
+        )
+    elif node.op_type == "Cast" and context.target.within("8.5") and (source := node.inputs[0]):
+        old, new = context.dtype(source), context.dtype(node.outputs[0])
+        if old and new and not {old, new} & {DataType.FLOAT, DataType.FLOAT16}:
+
+            def rewrite(op: Ops) -> Value:
+                """Cast by way of float32."""
+                return restored(op, widened(op, source, DataType.FLOAT) if old == UINT8 else source, new)
+
+            yield rejected(
+                node,
+                f"{context.target} casts uint8 only from and to float32 and float16",
+                help="Cast by way of float32. TensorRT 8.6 needs no such step.",
+                fix=safe(rewrite),
+            )
+
+
+def _is_uint8(value: Value | None, context: Context) -> bool:
+    if value is None or context.dtype(value) != UINT8 or value in context.shared(quantized_values):
+        return False
+    return value not in context.shared(uint8_constants) or _is_output(value, context)
+
+
+def _is_output(value: Value, context: Context) -> bool:
+    return value.is_graph_output() and value.graph is context.graph
+
+
+def _is_allowed(node: Node, inputs: list[Value | None], outputs: list[Value], context: Context) -> bool:
+    def at_boundary(value: Value | None) -> bool:
+        return value is not None and (
+            _is_output(value, context) or (value.graph is context.graph and value.is_graph_input())
+        )
+
+    if not all(map(at_boundary, (*inputs, *outputs))):
+        return False
+    if node.op_type == "Equal":
+        return context.target.product == "rtx" and len(inputs) == 2
+    if node.op_type in MOVES and len(inputs) < len(data_operands(node)):
+        return False  # a constant, which is int32 by now
+    return node.op_type in _TAKES_UINT8

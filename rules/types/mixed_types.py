@@ -1,0 +1,166 @@
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from onnxdoctor.rule_api import (
+    Context,
+    DataType,
+    Fix,
+    Node,
+    Ops,
+    Problem,
+    Value,
+    model_rule,
+    op_id,
+    rejected,
+    safe,
+    unsafe,
+    walk,
+)
+
+from .carry import widened
+from .kinds import engine_type, evidence, name_of, type_parameters, words
+
+_MUST_AGREE = words(
+    """Add Concat Conv ConvTranspose Div Einsum Equal Gemm Greater GreaterOrEqual GroupNormalization
+    InstanceNormalization LayerNormalization Less LessOrEqual MatMul Max Mean Min Mod Mul PRelu Range
+    ScatterElements ScatterND Sub Sum Where"""
+)
+_BY_RANK = [DataType[name] for name in ("BOOL", "INT32", "INT64", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE")]
+
+
+class _Mix(NamedTuple):
+    node: Node
+    types: dict[int, DataType]
+    """Of the inputs that must agree."""
+    wanted: DataType
+
+
+@model_rule(
+    "mixed-types",
+    explains=[
+        r"must have (the )?same input types|has incompatible input types",
+        r"must (all )?be of (the )?same types?|must have identical types|of same types but has",
+        r"types for start, limit, and delta must be identical",
+    ],
+)
+def mixed_types(context: Context) -> Iterator[Problem]:
+    """Operands that must have one type have two, as after a conversion to float16.
+
+    A converter changes the weights and the annotations, and overlooks a Cast that
+    still gives float32. The model is not valid ONNX, and onnxruntime will not load
+    it. Classic TensorRT used to choose precisions itself, and so let float32 and
+    float16 mix. A strongly typed network does not, and from 11.0 and in TensorRT-RTX
+    every network is one. No release mixes integers with floats.
+
+    The fix retargets the stale Cast or converts the constant. Where neither is at
+    fault, it promotes the narrower operand, as PyTorch does. Nothing runs the
+    original, so the comparison is with a copy that computes the node in the wider
+    type. Mixing integers with floats has no one meaning, so there the fix is unsafe.
+    """
+    is_strong = context.target.within("11.0.., rtx")
+    for mix in _mixes(context):
+        found = sorted(set(mix.types.values()), key=_BY_RANK.index)
+        held = {engine_type(dtype, context) for dtype in found}
+        are_floats = all(dtype.is_floating_point() for dtype in held)
+        if len(held) == 1 or (are_floats and context.target.within("..8.6")):
+            continue
+        # The weakly typed parser brings int32 up to int64 by itself.
+        is_tolerated = not is_strong and (
+            are_floats or (held == {DataType.INT32, DataType.INT64} and mix.node.op_type != "Range")
+        )
+        yield rejected(
+            mix.node,
+            f"operands of types {' and '.join(map(name_of, found))} are mixed"
+            + (
+                ", which a strongly typed network refuses"
+                if is_tolerated
+                else f", which {context.target} refuses"
+            ),
+            help="Often a Cast or a constant that a conversion to float16 overlooked. No upgrade cures this.",
+            fix=_fix(mix, context),
+            severity="warning" if is_tolerated else "error",
+            evidence=evidence(context),
+        )
+
+
+def _mixes(context: Context) -> Iterator[_Mix]:
+    """What follows a mix is judged by the types that it will have once the mix is mended."""
+    mended: dict[Value | None, DataType] = {}
+    for node in walk(context.graph):
+        is_strict = op_id(node) in _MUST_AGREE
+        if not is_strict and not any(value in mended for value in node.inputs):
+            continue
+        inputs, outputs = type_parameters(node)
+        main = inputs[node.op_type == "Where"] if len(inputs) > (node.op_type == "Where") else None
+        group = {i: v for i, v in enumerate(node.inputs) if v is not None and inputs[i] == main}
+        types = {
+            i: dtype
+            for i, v in group.items()
+            if (dtype := mended.get(v) or context.dtype(v)) in _BY_RANK and dtype
+        }
+        if not types or len(types) < len(group):
+            continue
+        wanted = next(iter(types.values()))
+        if is_strict and len(set(types.values())) > 1:
+            wanted = _intended(node, types, context)
+            yield _Mix(node, types, wanted)
+        elif not any(value in mended for value in group.values()):
+            continue
+        mended.update({value: wanted for value, name in zip(node.outputs, outputs) if name == main})
+
+
+def _intended(node: Node, types: dict[int, DataType], context: Context) -> DataType:
+    widest = max(types.values(), key=_BY_RANK.index)
+    if not all(dtype.is_floating_point() for dtype in types.values()):
+        return widest
+    if (declared := node.outputs[0].dtype) in types.values() and declared:
+        return declared
+    narrowest = min(types.values(), key=_BY_RANK.index)
+    others = [value for index, dtype in types.items() if dtype != narrowest and (value := node.inputs[index])]
+    is_constant = all(context.is_constant(node.inputs[i]) for i, dtype in types.items() if dtype == narrowest)
+    is_stale = all(_cast_source(v) or (context.is_constant(v) and not is_constant) for v in others)
+    return narrowest if is_stale else widest
+
+
+def _cast_source(value: Value) -> Value | None:
+    node = value.producer()
+    return node.inputs[0] if node is not None and op_id(node) == "Cast" else None
+
+
+def _fix(mix: _Mix, context: Context) -> Fix:
+    node, wanted = mix.node, mix.wanted
+    widest = max(mix.types.values(), key=_BY_RANK.index)
+
+    def finished(op: Ops, inputs: list[Value | None]) -> list[Value]:
+        results = op.copy(node, inputs)
+        is_alike = context.dtype(results[0]) != DataType.BOOL
+        to = node.outputs[0].dtype if node.outputs[0].is_graph_output() else wanted if is_alike else None
+        return [op.cast(results[0], to) if to else results[0], *results[1:]]
+
+    def converted(op: Ops, value: Value) -> Value:
+        if (source := _cast_source(value)) is not None and wanted.is_floating_point():
+            if (context.dtype(value) or wanted).is_floating_point():
+                return op.cast(source, wanted)
+        if wanted == DataType.FLOAT16 and (array := context.constant(value)) is not None:
+            # A mask's -1e9 must not turn into an infinity, which gives NaN when multiplied by 0.
+            return op.constant(np.where(np.isfinite(array), np.clip(array, -65504, 65504), array), wanted)
+        return widened(op, value, wanted)
+
+    def retarget(op: Ops) -> list[Value]:
+        inputs = [
+            v and mix.types.get(i, wanted) != wanted and converted(op, v) or v
+            for i, v in enumerate(node.inputs)
+        ]
+        return finished(op, inputs)
+
+    def promote(op: Ops) -> list[Value]:
+        return finished(
+            op, [op.Cast(v, to=int(widest)) if i in mix.types else v for i, v in enumerate(node.inputs)]
+        )
+
+    summary = f"make every operand {name_of(wanted)}"
+    if len({dtype.is_floating_point() for dtype in mix.types.values()}) > 1:
+        return unsafe(retarget, f"{summary}, which may not be what was meant", reference=promote)
+    return safe(retarget, summary, reference=promote)

@@ -1,0 +1,41 @@
+from collections.abc import Iterator
+
+from onnxdoctor.rule_api import Context, DataType, Problem, interface, model_rule
+
+from .kinds import engine_type, evidence, name_of
+
+
+@model_rule(
+    "narrowed-io",
+    explains=[
+        r"generated with (INT64|double-typed) weights",
+        r"Make sure (input|output) \S+ has Int64 binding",
+    ],
+)
+def narrowed_io(context: Context) -> Iterator[Problem]:
+    """An input or an output has a narrower type in the engine than in the model.
+
+    Before 9.0 TensorRT has no int64, and makes such a tensor int32. No release
+    computes in double: from 8.0 it becomes float32. The build succeeds, with a
+    warning at most. A program that then hands the engine the buffer that it gave
+    onnxruntime has its numbers read four bytes at a time, and gets nonsense.
+
+    Convert on the host, and ask the engine for each tensor's type: code that
+    assumes int32 breaks in the same way on an upgrade to 9.0.
+    """
+    for side, values in (("input", context.inputs), ("output", list(context.graph.outputs))):
+        for value in values:
+            dtype = context.dtype(value)
+            if dtype is None or dtype.name not in context.target.types or context.facts.info(value).container:
+                continue
+            if (held := engine_type(dtype, context)) != dtype:
+                upgrade = (
+                    "From 9.0 it stays int64." if dtype == DataType.INT64 else "No upgrade changes this."
+                )
+                yield interface(
+                    value,
+                    f"an {side} of type {name_of(dtype)} is {name_of(held)} in the engine",
+                    help=f"Convert its buffer on the host. {upgrade}",
+                    severity="info",
+                    evidence=evidence(context),
+                )
