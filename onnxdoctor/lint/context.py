@@ -10,6 +10,7 @@ from ..model.dims import Shape
 from ..model.document import Document
 from ..model.facts import Facts
 from ..model.flow import Flow
+from ..model.functions import Call
 from ..model.profile import InputSizes
 from ..model.walk import op_id, real_inputs, stored_tensor
 from ..model.weights import Array
@@ -55,6 +56,20 @@ class Context:
     def inputs(self) -> list[ir.Value]:
         """The inputs that the engine will have."""
         return real_inputs(self.graph)
+
+    @property
+    def calls(self) -> list[Call]:
+        """The calls of model-local functions that the file has. In `graph` their bodies stand for them."""
+        return [call for call in self.document.calls if not call.keep_expanded and call.is_intact()]
+
+    @property
+    def unsorted(self) -> list[ir.Node]:
+        """Nodes that the file has before one of their inputs. `graph` is sorted; clear this to write it so."""
+        return self.document.unsorted
+
+    @property
+    def ir_version(self) -> int:
+        return self.document.model.ir_version
 
     def dtype(self, value: ir.Value | None) -> ir.DataType | None:
         return self.facts.dtype(value)

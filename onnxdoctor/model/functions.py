@@ -27,7 +27,17 @@ class Call:
     outputs: list[ir.Value] = field(default_factory=list)
     body: list[ir.Node] = field(default_factory=list)
     operands: dict[ir.Node, tuple[ir.Value | None, ...]] = field(default_factory=dict)
+    functions: list[ir.Function] = field(default_factory=list)
+    """The function called, and all that it calls in turn."""
     keep_expanded: bool = False
+
+    def is_intact(self) -> bool:
+        """Whether no fix has taken a node from the body."""
+        return all(node.graph is not None for node in self.operands)
+
+    def inline(self) -> None:
+        """Have the body, not the call, written to the file."""
+        self.keep_expanded = True
 
 
 def expand_calls(model: ir.Model, fresh: Callable[[str], str]) -> list[Call]:
@@ -36,7 +46,7 @@ def expand_calls(model: ir.Model, fresh: Callable[[str], str]) -> list[Call]:
     for node in [node for node in walk(model.graph) if node.op_identifier() in model.functions]:
         graph = node.graph
         assert graph is not None
-        call = Call(node, tuple(node.inputs))
+        call = Call(node, tuple(node.inputs), functions=_reached(model, node))
         copier = Copier(model, fresh, {}, {}, "")
         results = copier.call(node, list(node.inputs), list(node.attributes.values()), call.body)
         graph.insert_before(node, call.body)
@@ -50,6 +60,14 @@ def expand_calls(model: ir.Model, fresh: Callable[[str], str]) -> list[Call]:
     for call in calls:
         call.operands = {inner: tuple(inner.inputs) for inner in walk(call.body)}
     return calls
+
+
+def _reached(model: ir.Model, call: ir.Node) -> list[ir.Function]:
+    keys = [call.op_identifier()]
+    for key in keys:
+        inner = dict.fromkeys(node.op_identifier() for node in walk(model.functions[key]))
+        keys += [each for each in inner if each in model.functions and each not in keys]
+    return [model.functions[key] for key in keys]
 
 
 def _check_size(model: ir.Model) -> None:
