@@ -63,6 +63,7 @@ def run_rules(context: Context, rules: Sequence[Rule]) -> tuple[list[Hit], list[
         for rule in by_op[kind]:
             run(rule, node)
 
+    found = [(rule, p) for rule, p in found if node_of(p) not in context.flow.unparsed]
     claimed = {(node_of(p), p.effect) for rule, p in found if p.severity == "error" and not rule.fallback}
     kept = [
         (rule, p)

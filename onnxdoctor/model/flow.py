@@ -6,7 +6,7 @@ from functools import cached_property
 import onnx_ir as ir
 
 from .operands import SHAPE_OPERANDS
-from .walk import op_id, operand, real_inputs, subgraphs, walk
+from .walk import attribute, op_id, operand, real_inputs, stored_tensor, subgraphs, walk
 
 SHAPE_READERS = frozenset({"Shape", "Size", "EyeLike", "RandomNormalLike", "RandomUniformLike"})
 
@@ -21,6 +21,17 @@ class Flow:
     def owners(self) -> dict[ir.Graph, ir.Node]:
         """The If, Loop or Scan that each subgraph belongs to."""
         return {graph: node for node in walk(self._graph) for graph in subgraphs(node)}
+
+    @cached_property
+    def unparsed(self) -> set[ir.Node]:
+        """Nodes in a branch that TensorRT's parser skips, because the condition is stored."""
+        found: set[ir.Node] = set()
+        for graph, node in self.owners.items():
+            condition = stored_tensor(operand(node, 0)) if op_id(node) == "If" else None
+            if condition is not None and condition.size == 1:
+                skipped = attribute(node, "else_branch" if condition.numpy().item() else "then_branch")
+                found.update(walk(graph) if graph is skipped else ())
+        return found
 
     @cached_property
     def live(self) -> set[ir.Value]:
