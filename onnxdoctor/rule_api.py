@@ -9,13 +9,16 @@ from .lint.rules import Rule, lowering, model_rule, page, rule
 from .lint.surgery import GraphSurgery
 from .model.dims import Dim, Shape, Size, is_static, show, volume
 from .model.facts import Facts
-from .model.infer_sizes import pooled_size
+from .model.infer_control import runs_out
+from .model.infer_sizes import BROADCASTING
+from .model.infer_windows import pooled_size
 from .model.walk import attribute, is_used, op_id, operand, operands, schema, subgraphs, walk
 from .model.weights import Array
 from .results import Evidence, Severity
 from .targets import Target
 
 __all__ = [
+    "BROADCASTING",
     "Array",
     "Context",
     "DataType",
@@ -48,6 +51,7 @@ __all__ = [
     "pooled_size",
     "rejected",
     "rule",
+    "runs_out",
     "safe",
     "schema",
     "show",

@@ -3,6 +3,7 @@
 An entry of these object arrays is an int, a bool, a `Size`, or None for one that is unknown.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
-from .dims import Shape, Size, fresh, volume
+from .dims import Shape, Size, derived, larger, smaller, volume
 from .walk import attribute, op_id
 from .weights import Array
 
@@ -48,14 +49,33 @@ def _divide(a: Any, b: Any) -> Any:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
+def _remainder(a: Any, b: Any) -> Any:
+    if not (_is_size(a) and _is_size(b)):
+        return None
+    if isinstance(a, Size) or isinstance(b, Size):
+        return 0 if a // b * b == a else derived("mod", a, b)
+    return a % b
+
+
 def _extreme(largest: bool) -> Callable[..., Any]:
     def choose(a: Any, b: Any) -> Any:
         less = _less(a, b)
-        if less is None:
-            return fresh() if _is_size(a) and _is_size(b) else None
-        return b if less == largest else a
+        if less is not None:
+            return b if less == largest else a
+        if largest:  # a derived size counts as never negative
+            return larger(a, b) if _is_size(a) or _is_size(b) else None
+        return smaller(a, b) if _is_size(a) and _is_size(b) else None
 
-    return _each(choose)
+    return lambda *entries: functools.reduce(lambda a, b: None if a is None else choose(a, b), entries)
+
+
+def _reduced(combine: Callable[..., Any]) -> Callable[..., Any]:
+    """Over all the entries. A result of any other shape does not fit, and is dropped."""
+    return lambda _, data, *__: None if any(e is None for e in data.flat) else combine(*data.flat)
+
+
+def _negated(truth: bool | None) -> bool | None:
+    return None if truth is None else not truth
 
 
 def _where(condition: Any, a: Any, b: Any) -> Any:
@@ -88,10 +108,6 @@ def _cast(node: ir.Node, data: Array) -> Any:
     return _each(convert)(node, data)
 
 
-def _product(_: ir.Node, data: Array, *__: Array) -> Any:
-    return volume(data.flat)
-
-
 _RULES: dict[str, Callable[..., Any]] = {
     "Add": _each(operator.add),
     "Sub": _each(operator.sub),
@@ -103,8 +119,13 @@ _RULES: dict[str, Callable[..., Any]] = {
     "Equal": _each(_equal),
     "Less": _each(_less),
     "Greater": _each(lambda a, b: _less(b, a)),
-    "Max": _extreme(largest=True),
-    "Min": _extreme(largest=False),
+    "LessOrEqual": _each(lambda a, b: _negated(_less(b, a))),
+    "GreaterOrEqual": _each(lambda a, b: _negated(_less(a, b))),
+    "And": _each(operator.and_),
+    "Or": _each(operator.or_),
+    "Mod": _each(_remainder),
+    "Max": _each(_extreme(largest=True)),
+    "Min": _each(_extreme(largest=False)),
     "Where": lambda _, *arrays: np.frompyfunc(_where, 3, 1)(*arrays),
     "Cast": _cast,
     "Concat": lambda node, *parts: np.concatenate(parts, attribute(node, "axis")),
@@ -117,7 +138,11 @@ _RULES: dict[str, Callable[..., Any]] = {
     "Expand": lambda _, data, shape: np.broadcast_to(
         data, np.broadcast_shapes(data.shape, shape.astype(int))
     ),
-    "ReduceProd": _product,
+    "Tile": lambda _, data, repeats: np.tile(data, repeats.astype(int)),
+    "ReduceProd": _reduced(lambda *entries: volume(entries)),
+    "ReduceSum": _reduced(lambda *entries: sum(entries)),
+    "ReduceMax": _reduced(_extreme(largest=True)),
+    "ReduceMin": _reduced(_extreme(largest=False)),
 }
 _SAME_ENTRIES = {"Identity", "Reshape", "Squeeze", "Unsqueeze", "Flatten"}
 

@@ -1,22 +1,26 @@
 """Sizes that are not known until run time, with enough algebra to follow a Reshape."""
 
 import itertools
+import re
 from collections.abc import Iterable
 from typing import TypeAlias, TypeGuard
 
 _Product = tuple[str, ...]
 _MAX_TERMS = 16
 _MAX_NAME = 200
+_MAX_SHOWN = 24
 _counter = itertools.count()
 
 
 class Size:
     """A polynomial in named dimensions. Equal objects are equal sizes; unequal ones still may be."""
 
-    __slots__ = ("terms",)
+    __slots__ = ("origin", "terms")
 
     def __init__(self, terms: tuple[tuple[_Product, int], ...]) -> None:
         self.terms = terms
+        self.origin: tuple[str, tuple[Dim, ...]] = ("", ())
+        """The function and its arguments, for a size that `derived` made."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Size) and self.terms == other.terms
@@ -29,12 +33,15 @@ class Size:
         return "+".join(reversed(parts)).replace("+-", "-")
 
     def __str__(self) -> str:
-        return "?" if "?" in (text := repr(self)) else text
+        text = repr(self)
+        return "?" if "?" in text or ("(" in text and len(text) > _MAX_SHOWN) else text
 
     def __add__(self, other: "Dim") -> "Dim":
-        return _collect((*self.terms, *_terms(other)))
+        return self if other == 0 else _collect((*self.terms, *_terms(other)))
 
     def __mul__(self, other: "Dim") -> "Dim":
+        if other == 1:
+            return self
         return _collect((tuple(sorted(a + b)), m * n) for a, m in self.terms for b, n in _terms(other))
 
     def __neg__(self) -> "Dim":
@@ -47,7 +54,7 @@ class Size:
         return -self + other
 
     def __floordiv__(self, other: "Dim") -> "Dim":
-        return _divide(self, other)
+        return self if other == 1 else _divide(self, other)
 
     def __rfloordiv__(self, other: "Dim") -> "Dim":
         return _divide(other, self)
@@ -57,6 +64,10 @@ class Size:
 
     def is_nonnegative(self) -> bool:
         return all(factor > 0 for _, factor in self.terms)
+
+    def unknowns(self) -> set[str]:
+        """The `fresh` sizes that it is made from."""
+        return set(re.findall(r"\?\d+", repr(self)))
 
 
 Dim: TypeAlias = int | Size
@@ -72,6 +83,48 @@ def fresh() -> Size:
     return named(f"?{next(_counter)}")
 
 
+def derived(function: str, *arguments: Dim) -> Size:
+    """A name for what is no polynomial. The same function of the same sizes is the same size."""
+    name = f"{function}({','.join(map(repr, arguments))})"
+    size = named(name) if len(name) < _MAX_NAME else fresh()
+    size.origin = function, arguments
+    return size
+
+
+def at_least(a: Dim, b: Dim) -> bool:
+    """Whether `a >= b` at every size, 0 included."""
+    gap = a - b
+    return gap.is_nonnegative() or a in _arguments("min", b) if isinstance(gap, Size) else gap >= 0
+
+
+def smaller(a: Dim, b: Dim) -> Dim:
+    return b if at_least(a, b) else a if at_least(b, a) else derived("min", *sorted((a, b), key=repr))
+
+
+def larger(a: Dim, b: Dim) -> Dim:
+    return a if at_least(a, b) else b if at_least(b, a) else derived("max", *sorted((a, b), key=repr))
+
+
+def broadcast(a: Dim, b: Dim) -> Dim:
+    """The size that two axes broadcast to, if they do."""
+    if a == b or b == 1:
+        return a
+    if a == 1 or isinstance(b, int):
+        return b
+    if isinstance(a, int):
+        return a
+    for whole, part in ((a, b), (b, a)):
+        bounds = _arguments("min", part)  # min(n, 512) is 1 only where n is
+        if whole in bounds and any(isinstance(bound, int) and bound > 1 for bound in bounds):
+            return whole
+    parts = {part for dim in (a, b) for part in _arguments("broadcast", dim) or (dim,)}
+    return derived("broadcast", *sorted(parts, key=repr))
+
+
+def _arguments(function: str, dim: Dim) -> tuple[Dim, ...]:
+    return dim.origin[1] if isinstance(dim, Size) and dim.origin[0] == function else ()
+
+
 def is_static(shape: Shape | None) -> TypeGuard[tuple[int, ...]]:
     return shape is not None and all(isinstance(dim, int) for dim in shape)
 
@@ -81,6 +134,13 @@ def volume(shape: Iterable[Dim]) -> Dim:
     for dim in shape:
         total = total * dim
     return total
+
+
+def changed(shape: Shape, changes: dict[int, Dim]) -> Shape:
+    dims = list(shape)
+    for axis, dim in changes.items():
+        dims[axis] = dim
+    return tuple(dims)
 
 
 def show(shape: Iterable[object] | None) -> str:
@@ -119,5 +179,5 @@ def _divide(top: Dim, bottom: Dim) -> Dim:
             break
         step = _collect([(tuple(left), number // factor)])
         quotient, rest = quotient + step, rest - step * bottom
-    name = f"({top!r})//({bottom!r})"
-    return named(name) if len(name) < _MAX_NAME else fresh()
+    name = "//".join(text if text.isalnum() else f"({text})" for text in (repr(top), repr(bottom)))
+    return named(f"({name})") if len(name) < _MAX_NAME else fresh()

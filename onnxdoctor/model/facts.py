@@ -47,6 +47,8 @@ class Facts:
         self.opsets = model.opset_imports
         self.conflicts: dict[ir.Node, Conflict] = {}
         """Nodes that cannot run on their inputs. One inside a branch may never be reached."""
+        self.first_pass: dict[ir.Node, list[tuple[Shape | None, Shape | None]]] = {}
+        """For a Loop or Scan, the shape of each carried tensor before and after the first pass."""
         self._infos: dict[ir.Value, Info] = {}
         self._entries: dict[ir.Value, Array] = {}
         self._arrays: dict[ir.Value, Array | None] = {}
@@ -58,6 +60,8 @@ class Facts:
             if values and name in values:
                 self._arrays[value] = values[name]
                 self._foldable.add(value)
+        dims = [dim for info in inputs for dim in info.shape or () if isinstance(dim, Size)]
+        self._unnamed = {name for dim in dims for name in dim.unknowns()}
         self.infer_graph(model.graph, inputs, 0)
 
     def info(self, value: ir.Value | None) -> Info:
@@ -79,6 +83,10 @@ class Facts:
     def rank(self, value: ir.Value | None) -> int | None:
         shape = self.shape(value)
         return None if shape is None else len(shape)
+
+    def varies(self, dim: Dim) -> bool:
+        """Whether the size is known to follow the inputs' dynamic sizes. Any other `Size` may be fixed."""
+        return isinstance(dim, Size) and dim.unknowns() <= self._unnamed
 
     def is_constant(self, value: ir.Value | None) -> bool:
         """Whether the value is the same on every run. Reads no weights."""
@@ -164,6 +172,8 @@ class Facts:
             if index < len(node.inputs) and (array := self.constant(node.inputs[index], 1024)) is not None:
                 data[index] = array
         inputs = [None if value is None else self.info(value) for value in node.inputs]
+        if node.op_type == "STFT" and (signal := self.shape(node.inputs[0])) and len(signal) == 2:
+            inputs[0] = Info(self.dtype(node.inputs[0]), (*signal, 1))  # as every runtime takes it
         infos = infer_node(node, inputs, data, self.opsets)
         if infos and (shape := refine(node, self, infos[0].shape)) is not infos[0].shape:
             alike = len(infos) if node.op_type in ("TopK", "MaxPool") else 1

@@ -15,6 +15,7 @@ import onnx_ir as ir
 from ..settings import Shapes
 from .dims import Dim, Size
 from .facts import Facts
+from .infer_sizes import BROADCASTING
 from .profile import Axis, InputSizes
 from .walk import attribute, op_id, operand, walk
 
@@ -40,9 +41,6 @@ _FOR_BUILDS = (
     _Plan((1, 2, 4), (224, 224, 224), (512, 512, 512), 0),
 )
 _ONES = _Plan((1, 1, 1), (1, 1, 1), (1, 1, 1), 0)
-_BROADCASTING = frozenset(
-    {"Add", "Sub", "Mul", "Div", "Pow", "Where", "Max", "Min", "Equal", "Less", "Greater"}
-)
 
 
 class Guesser:
@@ -124,7 +122,7 @@ def _must_agree(node: ir.Node, facts: Facts) -> list[tuple[Dim, Dim]]:
     kind, a, b = op_id(node), facts.shape(operand(node, 0)), facts.shape(operand(node, 1))
     if not a or not b:
         return []
-    if kind in _BROADCASTING:
+    if kind in BROADCASTING:
         return [(x, y) for x, y in zip(a[::-1], b[::-1]) if 1 not in (x, y)]
     if kind == "MatMul":
         return [(a[-1], b[-2:][0])]

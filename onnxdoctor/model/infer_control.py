@@ -49,25 +49,39 @@ def _if(node: ir.Node, facts: "Facts", depth: int) -> list[Info]:
 
 
 def _settle(
-    body: ir.Graph, facts: "Facts", before: list[Info], state: list[Info], after: list[Info], depth: int
+    node: ir.Node,
+    body: ir.Graph,
+    facts: "Facts",
+    before: list[Info],
+    state: list[Info],
+    after: list[Info],
+    depth: int,
 ) -> tuple[list[Info], list[Info]]:
     """Widen the carried values until one pass keeps them. Returns them, and the other outputs."""
     skip = 1 if before else 0  # a Loop's condition
+    free: set[Dim] = set()
     for attempt in range(4):
         if attempt == 3 or depth > _MAX_RETRIED_DEPTH:
             state = [info._replace(shape=None) for info in state]
         results = facts.infer_graph(body, [*before, *state, *after], depth)[skip:]
-        widened = [old if _keeps(old, new) else join(old, new) for old, new in zip(state, results)]
+        if attempt == 0:
+            facts.first_pass[node] = [
+                (old.shape, new.shape) for old, new in zip(state, results) if not old.container
+            ]
+        widened = [_widen(old, new, free) for old, new in zip(state, results)]
         if widened == state:
             break
         state = widened
     return state, results[len(state) :]
 
 
-def _keeps(old: Info, new: Info) -> bool:
+def _widen(old: Info, new: Info, free: set[Dim]) -> Info:
+    """`free` collects the sizes that stand for any length."""
     if old.shape is None or new.shape is None or len(old.shape) != len(new.shape):
-        return old.shape is None
-    return all(a == b or str(a) == "?" for a, b in zip(old.shape, new.shape))
+        return old._replace(shape=None)
+    shape = tuple(a if a == b or a in free else fresh() for a, b in zip(old.shape, new.shape))
+    free.update(set(shape) - set(old.shape))
+    return old._replace(shape=shape)
 
 
 def _stacked(info: Info, axis: int, length: Dim) -> Info:
@@ -83,23 +97,24 @@ def _loop(node: ir.Node, body: ir.Graph, facts: "Facts", depth: int) -> list[Inf
         Info(info.dtype or dtype, info.shape or ())
         for info, dtype in zip(counters, (ir.DataType.INT64, ir.DataType.BOOL))
     ]
-    # A size that nothing is known of may still change from pass to pass, so it gets a new name.
     initial = [facts.info(value) for value in node.inputs[2:]]
-    initial = [
-        info._replace(shape=info.shape and tuple(fresh() if str(d) == "?" else d for d in info.shape))
-        for info in initial
-    ]
-    state, scanned = _settle(body, facts, counters, initial, [], depth)
+    state, scanned = _settle(node, body, facts, counters, initial, [], depth)
     count = facts.entries(operand(node, 0))
-    runs_out = operand(node, 1) is None or (
-        facts.entries(node.inputs[1]) == [True] and _stays_true(body, facts)
+    known = (
+        runs_out(node, facts)
+        and count
+        and count[0] is not None
+        and not (isinstance(count[0], int) and count[0] < 0)
     )
-    known = runs_out and count and count[0] is not None and not (isinstance(count[0], int) and count[0] < 0)
     length = count[0] if known and count else fresh()
     return [*state, *(_stacked(info, 0, length) for info in scanned)]
 
 
-def _stays_true(body: ir.Graph, facts: "Facts") -> bool:
+def runs_out(loop: ir.Node, facts: "Facts") -> bool:
+    """Whether only its trip count ends the Loop."""
+    body, first = attribute(loop, "body"), operand(loop, 1)
+    if first is not None and facts.entries(first) != [True]:
+        return False
     value = body.outputs[0] if body.outputs else None
     while value is not None and (source := value.producer()) is not None and op_id(source) == "Identity":
         value = operand(source, 0)
@@ -117,6 +132,6 @@ def _scan(node: ir.Node, body: ir.Graph, facts: "Facts", depth: int) -> list[Inf
             length = info.shape[axis]
             info = Info(info.dtype, info.shape[:axis] + info.shape[axis + 1 :])
         slices.append(info)
-    state, scanned = _settle(body, facts, [], infos[:-count], slices, depth)
+    state, scanned = _settle(node, body, facts, [], infos[:-count], slices, depth)
     axes = attribute(node, "scan_output_axes") or [0] * len(scanned)
     return [*state, *(_stacked(info, axis, length) for info, axis in zip(scanned, axes))]

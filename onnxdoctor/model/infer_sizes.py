@@ -1,18 +1,39 @@
 """Output shapes that onnx's inference leaves open or gets wrong: it cannot compute with sizes."""
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import onnx_ir as ir
 
-from .dims import Dim, Shape, Size, fresh, is_static, show, volume
+from .dims import (
+    Dim,
+    Shape,
+    Size,
+    at_least,
+    broadcast,
+    changed,
+    derived,
+    fresh,
+    is_static,
+    larger,
+    show,
+    smaller,
+    volume,
+)
 from .infer_node import Conflict
+from .infer_windows import transposed, windowed
 from .walk import attribute, op_id, operand
 
 if TYPE_CHECKING:
     from .facts import Facts
 
 _TO_THE_END = 2**31 - 1
+BROADCASTING = frozenset({
+    "Add", "And", "BitShift", "BitwiseAnd", "BitwiseOr", "BitwiseXor", "Div", "Equal", "Greater",
+    "GreaterOrEqual", "Less", "LessOrEqual", "Max", "Mean", "Min", "Mod", "Mul", "Or", "Pow", "Sub", "Sum",
+    "Where", "Xor",
+})  # fmt: skip
 
 
 def refine(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | None:
@@ -23,16 +44,23 @@ def refine(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | Non
 
 
 def intended(node: ir.Node, facts: "Facts") -> Shape | None:
-    """The shape that a node in conflict was meant to give, so that faults behind it are found too."""
+    """The rank that a node in conflict was meant to give, so that faults behind it are found too."""
     source, kernel = facts.shape(operand(node, 0)), attribute(node, "kernel_shape")
+    if node.op_type == "Reshape":
+        entries = facts.entries(operand(node, 1))
+        return None if entries is None else tuple(fresh() for _ in entries)
+    if node.op_type in BROADCASTING:
+        ranks = [facts.rank(value) for value in node.inputs]
+        return None if None in ranks else tuple(fresh() for _ in range(max(filter(None, ranks), default=0)))
     if (
-        node.op_type.endswith("Pool")
-        and source
+        source
+        and node.op_type.endswith("Pool")
         and isinstance(kernel, list)
         and len(source) == len(kernel) + 1
     ):
         return (source[0], *(fresh() for _ in kernel))
-    return None
+    keeps_rank = ("Conv", "Pool", "Normalization", "Concat", "Split", "TopK", "Gemm", "PRelu", "Pad")
+    return _same_rank(node, facts, None) if node.op_type.endswith(keeps_rank) else None
 
 
 def _size(entry: Any) -> Dim:
@@ -63,17 +91,56 @@ def _expand(node: ir.Node, facts: "Facts", _: Shape | None) -> Shape | None:
     source, entries = facts.shape(node.inputs[0]), facts.entries(operand(node, 1))
     if source is None or entries is None:
         return None
-    rank = max(len(source), len(entries))
-    pairs = zip([1] * (rank - len(source)) + list(source), [1] * (rank - len(entries)) + entries)
-    return tuple(_broadcast(a, _size(b)) for a, b in pairs)
+    return _together(source, tuple(map(_size, entries)))
 
 
-def _broadcast(a: Dim, b: Dim) -> Dim:
-    if a == b or b == 1:
-        return a
-    if a == 1 or isinstance(b, int):
-        return b
-    return a if isinstance(a, int) else fresh()
+def _together(a: Shape, b: Shape) -> Shape:
+    pairs = list(zip((1,) * (len(b) - len(a)) + a, (1,) * (len(a) - len(b)) + b))
+    if any(isinstance(x, int) and isinstance(y, int) and x != y and 1 not in (x, y) for x, y in pairs):
+        raise Conflict("shape", f"{show(a)} and {show(b)} do not broadcast")
+    return tuple(broadcast(x, y) for x, y in pairs)
+
+
+def _elementwise(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | None:
+    if is_static(inferred) or facts.opsets.get("", 0) < 7:
+        return None
+    shapes: list[Any] = [facts.shape(value) for value in node.inputs]
+    return None if None in shapes else functools.reduce(_together, shapes)
+
+
+def _product(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | None:
+    a, b = facts.shape(node.inputs[0]), facts.shape(operand(node, 1))
+    if not a or not b or min(len(a), len(b)) < 2:
+        return None
+    if node.op_type == "Gemm":
+        a, b = a[:: -1 if attribute(node, "transA") else 1], b[:: -1 if attribute(node, "transB") else 1]
+    if isinstance(a[-1], int) and isinstance(b[-2], int) and a[-1] != b[-2]:
+        raise Conflict("shape", f"{show(a)} cannot be multiplied by {show(b)}")
+    return (*_together(a[:-2], b[:-2]), a[-2], b[-1])
+
+
+def _scaled(node: ir.Node, facts: "Facts", _: Shape | None) -> Shape | None:
+    """The first operand's shape, to which the second must broadcast."""
+    source, scale = facts.shape(node.inputs[0]), facts.shape(operand(node, 1))
+    if source is not None and scale is not None and facts.opsets.get("", 0) >= 7:
+        per_channel = node.op_type in ("BatchNormalization", "InstanceNormalization")
+        if not per_channel or len(scale) == 1:
+            _together(source[1:2] if per_channel else source, scale)
+    return source
+
+
+def _blocks(node: ir.Node, facts: "Facts", _: Shape | None) -> Shape | None:
+    source, block = facts.shape(node.inputs[0]), attribute(node, "blocksize")
+    if source is None:
+        return None
+    n, c, h, w = source
+    if node.op_type == "DepthToSpace":
+        return n, c // block**2, h * block, w * block
+    return n, c * block**2, h // block, w // block
+
+
+def _unchanged(node: ir.Node, facts: "Facts", _: Shape | None) -> Shape | None:
+    return facts.shape(node.inputs[0])
 
 
 def _filled(node: ir.Node, facts: "Facts", _: Shape | None) -> Shape | None:
@@ -90,17 +157,16 @@ def _tile(node: ir.Node, facts: "Facts", _: Shape | None) -> Shape | None:
 
 def _range(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | None:
     start, limit, step = (facts.entries(operand(node, index)) or [None] for index in range(3))
-    if is_static(inferred) or step != [1] or None in (*start, *limit):
+    if is_static(inferred) or None in (*start, *limit) or not isinstance(step[0], int) or step[0] < 1:
         return None
-    length = limit[0] - start[0]
-    return (length,) if isinstance(length, Size) and length.is_nonnegative() else None
+    return ((larger(limit[0] - start[0], 0) + (step[0] - 1)) // step[0],)
 
 
 def _concat(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | None:
     shapes, axis = [facts.shape(value) for value in node.inputs], attribute(node, "axis", 1)
     if not inferred or any(shape is None or len(shape) != len(inferred) for shape in shapes):
         return None
-    return _with(inferred, {axis: sum(shape[axis] for shape in shapes if shape)})
+    return changed(inferred, {axis: sum(shape[axis] for shape in shapes if shape)})
 
 
 def _flatten(node: ir.Node, facts: "Facts", _: Shape | None) -> Shape | None:
@@ -117,14 +183,30 @@ def _slice(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | Non
     steps = steps if operand(node, 4) is not None else [1] * len(starts)
     if axes is None or steps is None or not all(isinstance(axis, int) for axis in axes):
         return tuple(fresh() for _ in source)
-    return _with(source, {a: _cut(source[a], *bounds) for a, *bounds in zip(axes, starts, ends, steps)})
+    return changed(source, {a: _cut(source[a], *bounds) for a, *bounds in zip(axes, starts, ends, steps)})
 
 
 def _cut(dim: Dim, start: Any, end: Any, step: Any) -> Dim:
     if all(isinstance(each, int) for each in (dim, start, end, step)) and step:
-        return len(range(dim)[start:end:step])  # type: ignore[arg-type]
-    to_the_end = end == dim or (isinstance(end, int) and end >= _TO_THE_END)
-    return dim if start == 0 and step == 1 and to_the_end else fresh()
+        first = max(start, -dim) if step < 0 else start  # ONNX clamps this start to 0, and Python to -1
+        return len(range(dim)[first:end:step])  # type: ignore[arg-type]
+    if start is None or end is None or not isinstance(step, int) or not step:
+        return fresh()
+    if step == -1 and start == -1 and isinstance(end, int) and end <= -_TO_THE_END:
+        return dim
+    first, last = _position(start, dim), _position(end, dim)
+    if step < 0 or first is None or last is None:
+        return derived("slice", dim, start, end, step)
+    return (larger(last - first, 0) + (step - 1)) // step
+
+
+def _position(bound: Dim, dim: Dim) -> Dim | None:
+    """Where a forward Slice's bound lies on the axis."""
+    if isinstance(bound, int) and abs(bound) >= _TO_THE_END:
+        return dim if bound > 0 else 0
+    if at_least(bound, 0):
+        return smaller(bound, dim)
+    return larger(dim + bound, 0) if at_least(-1, bound) else None
 
 
 def _pad(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | None:
@@ -142,58 +224,25 @@ def _resize(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | No
         return None
     axes = attribute(node, "axes") or range(len(source))
     if sizes and attribute(node, "keep_aspect_ratio_policy", "stretch") == "stretch":
-        return _with(source, {axis: _size(size) for axis, size in zip(axes, sizes)})
+        return changed(source, {axis: _size(size) for axis, size in zip(axes, sizes)})
     scales = facts.constant(operand(node, 2 if len(node.inputs) > 2 else 1), limit=len(source))
     if sizes or scales is None or not scales.size or inferred is None:
         return inferred or tuple(fresh() for _ in source)
-    whole = {a: source[a] * int(s) for a, s in zip(axes, scales.tolist()) if float(s).is_integer()}
+    ratios = {axis: float(scale).as_integer_ratio() for axis, scale in zip(axes, scales.tolist())}
+    whole = {axis: source[axis] * top // bottom for axis, (top, bottom) in ratios.items() if bottom <= 16}
     return (
         inferred
         if "crop" in attribute(node, "coordinate_transformation_mode", "")
-        else _with(inferred, whole)
+        else changed(inferred, whole)
     )
 
 
 def _top_k(node: ir.Node, facts: "Facts", _: Shape | None) -> Shape | None:
     source, k = facts.shape(node.inputs[0]), facts.entries(operand(node, 1))
-    return _with(source, {attribute(node, "axis", -1): _size(k[0])}) if source and k else None
-
-
-def pooled_size(length: int, window: int, stride: int, begin: int, end: int, *, ceil: bool) -> int:
-    """The output length that onnxruntime gives a pool. `window` includes the dilation."""
-    room = length + begin + end - window
-    if not ceil:
-        return (room // stride if room >= 0 else -(-room // stride)) + 1  # C's division
-    size = -(-room // stride) + 1
-    return size - 1 if (size - 1) * stride >= length + begin else size
-
-
-def _window(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | None:
-    source, weights = facts.shape(node.inputs[0]), facts.shape(operand(node, 1))
-    if node.op_type == "Conv" and source and weights and len(source) == len(weights) > 2:
-        have, need = source[1], weights[1] * attribute(node, "group", 1)
-        if isinstance(have, int) and isinstance(need, int) and have != need:
-            raise Conflict("shape", f"the input has {have} channels and the weights are for {need}")
-    kernel = attribute(node, "kernel_shape") or (weights or ())[2:]
-    if not source or not inferred or not is_static(kernel) or len(kernel) != len(source) - 2:
-        return None
-    rank, padding = len(kernel), attribute(node, "auto_pad", "NOTSET")
-    pads = attribute(node, "pads") or [0] * 2 * rank
-    strides, dilations = (attribute(node, name) or [1] * rank for name in ("strides", "dilations"))
-    dims: dict[int, Dim] = {}
-    for axis, (dim, size, stride, dilation) in enumerate(zip(source[2:], kernel, strides, dilations)):
-        window, begin, end = (size - 1) * dilation + 1, pads[axis], pads[axis + rank]
-        if padding.startswith("SAME"):
-            dims[axis + 2] = (dim + stride - 1) // stride
-        elif isinstance(dim, int):
-            too_small = dim + begin + end < window
-            pooled = pooled_size(dim, window, stride, begin, end, ceil=bool(attribute(node, "ceil_mode")))
-            if too_small and (node.op_type == "Conv" or pooled < 1):
-                raise Conflict("shape", f"a window of {window} does not fit an input of {dim}")
-            dims[axis + 2] = pooled
-        elif not attribute(node, "ceil_mode"):
-            dims[axis + 2] = (dim + begin + end - window + stride) // stride
-    return _with(inferred, dims)
+    axis, k = attribute(node, "axis", -1), k or [attribute(node, "k")]
+    if source and isinstance(length := source[axis], int) and isinstance(k[0], int) and k[0] > length:
+        raise Conflict("shape", f"an axis of length {length} has no {k[0]} elements")
+    return changed(source, {axis: _size(k[0])}) if source else None
 
 
 def _same_rank(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | None:
@@ -201,28 +250,26 @@ def _same_rank(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape |
     return tuple(fresh() for _ in source) if inferred is None and source is not None else None
 
 
-def _with(shape: Shape, changes: dict[int, Dim]) -> Shape:
-    dims = list(shape)
-    for axis, dim in changes.items():
-        dims[axis] = dim
-    return tuple(dims)
-
-
 _RULES: dict[str, Callable[[ir.Node, "Facts", Shape | None], Shape | None]] = {
-    "AveragePool": _window,
+    **dict.fromkeys(BROADCASTING, _elementwise),
+    **dict.fromkeys(("BatchNormalization", "InstanceNormalization", "LayerNormalization", "PRelu"), _scaled),
+    **dict.fromkeys(("GroupNormalization", "MeanVarianceNormalization"), _unchanged),
+    **dict.fromkeys(("AveragePool", "Conv", "ConvInteger", "LpPool", "MaxPool", "QLinearConv"), windowed),
     "Concat": _concat,
     "ConstantOfShape": _filled,
-    "Conv": _window,
+    "ConvTranspose": transposed,
+    "DepthToSpace": _blocks,
     "Expand": _expand,
     "Flatten": _flatten,
-    "LpPool": _window,
-    "MaxPool": _window,
+    "Gemm": _product,
+    "MatMul": _product,
     "Pad": _pad,
     "Range": _range,
     "Reshape": _reshape,
     "Resize": _resize,
     "Slice": _slice,
+    "SpaceToDepth": _blocks,
     "Tile": _tile,
     "TopK": _top_k,
-    "Upsample": _same_rank,
+    "Upsample": _resize,
 }
