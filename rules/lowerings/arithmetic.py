@@ -1,0 +1,124 @@
+"""Arithmetic and logic, element by element."""
+
+import numpy as np
+
+from onnxdoctor.rule_api import DataType, Node, Ops, Value, attribute
+
+from .common import dtype_of, formula, remainder, widened
+
+
+@formula("Round")
+def round_to_even(op: Ops, node: Node, x: Value) -> Value:
+    """Rewrite with Floor and Where; halves still go to the even neighbour."""
+    below = op.Floor(x)
+    fraction = op.Sub(x, below)
+    is_odd = op.Greater(below, op.Mul(op.Floor(op.Mul(below, 0.5)), 2))
+    up = op.Or(op.Greater(fraction, 0.5), op.And(is_odd, op.Not(op.Less(fraction, 0.5))))
+    return op.Where(up, op.Add(below, 1), below)
+
+
+@formula("Sign")
+def sign(op: Ops, node: Node, x: Value) -> Value:
+    """Rewrite with Where."""
+    signed = dtype_of(op.context, x).numpy().kind != "u"
+    return op.Where(op.Greater(x, 0), 1, op.Where(op.Less(x, 0), -1, x) if signed else x)
+
+
+@formula("Mod")
+def mod(op: Ops, node: Node, a: Value, b: Value) -> Value:
+    """Rewrite as a - b * quotient."""
+    dtype, b = dtype_of(op.context, a), widened(op, b)
+    rest = _fmod(op, widened(op, a), b) if dtype.is_floating_point() else remainder(op, a, b)
+    if not attribute(node, "fmod", 0):  # the result takes the divisor's sign
+        opposed = op.Less(rest, 0)
+        if (known := op.context.constant(b, 64)) is None or np.any(known < 0):
+            opposed = op.Or(op.And(opposed, op.Greater(b, 0)), op.And(op.Greater(rest, 0), op.Less(b, 0)))
+        rest = op.Where(opposed, op.Add(rest, b), rest)
+    return op.cast(rest, dtype)
+
+
+def _fmod(op: Ops, a: Value, b: Value) -> Value:
+    top, bottom = op.Abs(a), op.Abs(b)
+    quotient = op.Floor(op.Div(top, bottom))
+    # Term by term, so that each product is exact: 0.3 mod 0.1 must not hang on how 3 * 0.1 rounds.
+    rest = top
+    bottom_halves = _halves(op, bottom)
+    for factor in _halves(op, quotient):
+        for part in bottom_halves:
+            rest = op.Sub(rest, op.Mul(factor, part))
+    rest = op.Where(op.Less(rest, 0), op.Add(rest, bottom), rest)  # the division rounded up
+    rest = op.Where(op.Less(rest, bottom), rest, op.Sub(rest, bottom))
+    rest = op.Where(op.Less(top, bottom), top, rest)
+    return op.Where(op.Less(a, 0), op.Neg(rest), rest)
+
+
+def _halves(op: Ops, x: Value) -> tuple[Value, Value]:
+    """Veltkamp's splitting: two numbers of 12 significant bits whose sum is `x`."""
+    spread = op.Mul(x, 4097)
+    high = op.Where(op.Less(x, 1e34), op.Sub(spread, op.Sub(spread, x)), x)
+    return high, op.Sub(x, high)
+
+
+@formula("Expm1")
+def expm1(op: Ops, node: Node, x: Value) -> Value:
+    """Rewrite as Tanh(x / 2) * (Exp(x) + 1), which stays accurate near 0."""
+    wide = widened(op, x)
+    return op.cast(op.Mul(op.Tanh(op.Mul(wide, 0.5)), op.Add(op.Exp(wide), 1)), x)
+
+
+@formula("Log1p")
+def log1p(op: Ops, node: Node, x: Value) -> Value:
+    """Rewrite as Log(1 + x), and as its series near 0."""
+    wide = widened(op, x)
+    series = op.Mul(wide, -1 / 6)
+    for power in (5, 4, 3, 2, 1):
+        series = op.Mul(wide, op.Add(series, (-1) ** (power + 1) / power))
+    return op.cast(op.Where(op.Less(op.Abs(wide), 1 / 16), series, op.Log(op.Add(wide, 1))), x)
+
+
+@formula("Xor")
+def xor(op: Ops, node: Node, a: Value, b: Value) -> Value:
+    """Rewrite with And, Or and Not."""
+    return op.And(op.Or(a, b), op.Not(op.And(a, b)))
+
+
+@formula("GreaterOrEqual", "LessOrEqual")
+def or_equal(op: Ops, node: Node, a: Value, b: Value) -> Value:
+    """Rewrite with the strict comparison."""
+    low, high = (a, b) if node.op_type == "LessOrEqual" else (b, a)
+    if dtype_of(op.context, a).is_floating_point():  # a NaN is neither
+        return op.Or(op.Less(low, high), op.Equal(low, high))
+    return op.Not(op.Greater(low, high))
+
+
+@formula("IsNaN")
+def is_nan(op: Ops, node: Node, x: Value) -> Value:
+    """Rewrite as comparisons, all of which a NaN fails."""
+    x = _comparable(op, x)
+    return op.Not(op.Or(op.Less(x, 1), op.Greater(x, 0)))
+
+
+@formula("IsInf")
+def is_inf(op: Ops, node: Node, x: Value) -> Value:
+    """Rewrite as a comparison with the largest finite number."""
+    x = _comparable(op, x)
+    largest = float(np.finfo(dtype_of(op.context, x).numpy()).max)
+    above = op.Greater(x, largest if attribute(node, "detect_positive", 1) else np.inf)
+    return op.Or(above, op.Less(x, -largest)) if attribute(node, "detect_negative", 1) else above
+
+
+def _comparable(op: Ops, x: Value) -> Value:
+    return x if op.context.dtype(x) in (DataType.FLOAT16, DataType.DOUBLE) else op.cast(x, DataType.FLOAT)
+
+
+@formula("CastLike")
+def cast_like(op: Ops, node: Node, x: Value, like: Value) -> Value:
+    """Rewrite as Cast."""
+    dtype = dtype_of(op.context, like)
+    if op.context.dtype(x) == dtype:
+        return x
+    defaults = {"saturate": 1, "round_mode": "up"}
+    given = {
+        name: value for name, usual in defaults.items() if (value := attribute(node, name, usual)) != usual
+    }
+    return op.Cast(x, to=int(dtype), **given)
