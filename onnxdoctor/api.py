@@ -20,9 +20,12 @@ def _settings(model: Source, options: Options) -> Settings:
     return load_config(options.get("config")).one(options, model)
 
 
-def check(model: Source, **options: Unpack[Options]) -> CheckResult:
-    """Find problems. A file that cannot be read is a finding, not an exception."""
-    return check_model(model, _settings(model, options))
+def check(model: Source, *, build: bool = False, **options: Unpack[Options]) -> CheckResult:
+    """Find problems. A file that cannot be read is a finding, not an exception.
+
+    With `build`, the installed TensorRT builds the model too, and what it refuses becomes findings.
+    """
+    return check_model(model, _settings(model, options), build=build)
 
 
 def fix(

@@ -60,6 +60,7 @@ class CheckResult:
     findings: tuple[Finding, ...]
     notes: tuple[str, ...] = ()
     readable: bool = True
+    build: "BuildResult | None" = None
     fail_on: Severity = "error"
 
     @property
@@ -132,7 +133,6 @@ class FixResult(CheckResult):
 
     fixed: tuple[Finding, ...] = ()
     comparison: Comparison | None = None
-    build: BuildResult | None = None
     output: Path | None = None
     """The file that was written."""
     model: "onnx.ModelProto | None" = field(default=None, repr=False)
@@ -144,3 +144,66 @@ class FixResult(CheckResult):
         build = self.build
         failed = build is not None and build.status in ("built", "failed") and not build.ok
         return super().ok and not (differs or failed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Diagnosis:
+    """One failure in a log."""
+
+    line: int
+    """Where it begins, counted from 1."""
+    rule: str
+    node: str | None = None
+    help: str
+    severity: Severity = "error"
+    message: str
+    op: str | None = None
+    text: str
+    """The lines of the log."""
+    release: str | None = None
+    confirmed: bool = False
+    """Whether `check` finds the same problem in the model."""
+    fix: Literal["safe", "unsafe", "none"] | None = None
+    """None where, for want of the model, it is not known."""
+    target: str | None = None
+    """The release for which `message` and `fix` hold."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogResult:
+    release: str | None
+    """As the log gives it."""
+    built: bool
+    """Whether the log shows a build that succeeded."""
+    diagnoses: tuple[Diagnosis, ...]
+    warnings: tuple[Diagnosis, ...] = ()
+    """What a build that succeeded said, and may matter for its results."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not any(each.severity == "error" for each in self.diagnoses)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReduceResult:
+    """After scrubbing, no field has anything of the original but its number of nodes."""
+
+    status: Literal["reduced", "builds", "not built", "not scrubbed"]
+    builder: str | None = None
+    detail: str = ""
+    output: Path | None = None
+    nodes_before: int = 0
+    nodes: int = 0
+    ops: tuple[str, ...] = ()
+    builds: int = 0
+    """How often TensorRT was called."""
+    scrubbed: bool = False
+    errors: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+    report: str = ""
+    """Markdown for a bug report."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status == "reduced"

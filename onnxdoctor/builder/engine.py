@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 Range = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]
+_HELPER = ("(Unnamed Layer", "ONNXTRT_")
 _NO_DEVICE = re.compile(r"CUDA (initialization|driver)|no CUDA-capable|cudaGetDeviceCount|libcuda", re.I)
 
 
@@ -28,6 +29,7 @@ class Request:
     """TensorRT's default: float32 products may be rounded to 10 bits."""
     hide_device: bool = False
     """Build as if there were no GPU, because this TensorRT refuses the one that is there."""
+    parse_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Answer:
     inputs: list[tuple[str, str, tuple[int, ...]]] = field(default_factory=list)
     outputs: list[tuple[str, str, tuple[int, ...]]] = field(default_factory=list)
     shape_inputs: list[str] = field(default_factory=list)
+    layers: dict[str, str] = field(default_factory=dict)
+    """For each layer that the log names and the model does not, a value that it helps to compute."""
 
 
 @functools.cache
@@ -92,7 +96,9 @@ def _build(trt: Any, logger: Any, request: Request, answer: Answer) -> None:
     if not parser.parse_from_file(request.model):
         answer.parser_errors = [_parser_error(parser.get_error(i)) for i in range(parser.num_errors)]
         return
-    answer.stage = "build"
+    answer.stage = "ok" if request.parse_only else "build"
+    if request.parse_only:
+        return
     config = builder.create_builder_config()
     if request.module == "tensorrt_rtx" and cuda_driver() is None:
         config.num_compute_capabilities = 1
@@ -102,6 +108,7 @@ def _build(trt: Any, logger: Any, request: Request, answer: Answer) -> None:
     _add_profile(builder, config, network, request, answer)
     plan = builder.build_serialized_network(network, config)
     if plan is None:
+        answer.layers = _helper_layers(network, "\n".join(answer.log))
         return
     answer.inputs = [_describe(network.get_input(i)) for i in range(network.num_inputs)]
     answer.outputs = [_describe(network.get_output(i)) for i in range(network.num_outputs)]
@@ -139,6 +146,18 @@ def _add_profile(builder: Any, config: Any, network: Any, request: Request, answ
             needed = True
     if needed:
         config.add_optimization_profile(profile)
+
+
+def _helper_layers(network: Any, log: str) -> dict[str, str]:
+    feeds: dict[str, str] = {}
+    found = {}
+    for layer in map(network.get_layer, reversed(range(network.num_layers))):
+        made = layer.get_output(0).name if layer.num_outputs else ""
+        value = feeds.get(made, "") if made.startswith(_HELPER) else made
+        feeds.update({each.name: value for each in map(layer.get_input, range(layer.num_inputs)) if each})
+        if value and layer.name.startswith(_HELPER) and layer.name in log:
+            found[layer.name] = value
+    return found
 
 
 def _parser_error(error: Any) -> ParserError:

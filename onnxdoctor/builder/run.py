@@ -75,12 +75,20 @@ def run_builder(
     engine: Path | None = None,
     *,
     tf32: bool = True,
+    parse_only: bool = False,
 ) -> Answer:
     settings.progress(f"building with {builder}")
     device = find_device(builder)
     hide = builder.product == "rtx" and device.name is not None and not device.supported
     request = Request(
-        builder.module, str(path), profile.shapes, profile.values, str(engine) if engine else None, tf32, hide
+        builder.module,
+        str(path),
+        profile.shapes,
+        profile.values,
+        str(engine) if engine else None,
+        tf32,
+        hide,
+        parse_only,
     )
     try:
         return _child.call(build_engine, request, seconds=settings.timeout)

@@ -9,7 +9,7 @@ import typer
 
 from .. import __version__
 from ..errors import OnnxDoctorError
-from . import build, check, compare, fix, init, reference
+from . import build, check, compare, explain, fix, init, reduce, reference
 from .output import complain
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -18,7 +18,8 @@ for command in (
     fix.fix,
     build.build,
     compare.compare,
-    reference.explain,
+    reduce.reduce,
+    explain.explain,
     init.init,
     reference.rules,
     reference.targets,

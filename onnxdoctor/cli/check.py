@@ -36,9 +36,12 @@ def check(
     force_exclude: Annotated[
         bool, typer.Option("--force-exclude", help="Skip excluded files even when they are named.")
     ] = False,
+    build: Annotated[
+        bool, typer.Option("--build", help="Also build with the installed TensorRT, and explain a failure.")
+    ] = False,
     output_format: o.Report = o.ReportFormat.text,
 ) -> None:
-    """Find problems. Needs no TensorRT."""
+    """Find problems. Needs no TensorRT, except with --build."""
     flags, configured = o.options_of(context.params), o.config_of(context.params)
     general = configured.settings(flags)[0]
     models = find_models(paths, configured, force_exclude=force_exclude)
@@ -51,7 +54,7 @@ def check(
         results = []
         for settings in configured.settings(flags, model):
             with progress(replace(settings, sketches=output_format == "html"), model) as shown:
-                results.append(check_model(model, shown))
+                results.append(check_model(model, shown, build=build))
         return results
 
     repeated = o.flags_to_repeat(context.params)

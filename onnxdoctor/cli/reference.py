@@ -1,21 +1,8 @@
-"""`onnxdoctor explain`, `rules` and `targets`."""
-
-from typing import Annotated
-
-import typer
+"""`onnxdoctor rules` and `targets`."""
 
 from ..targets import JETPACK, all_targets, default_target
 from . import options as o
 from .output import show
-
-
-def explain(rule: Annotated[str, typer.Argument(metavar="RULE", help="A rule's name.")]) -> None:
-    """Show a rule's page."""
-    from ..lint.discovery import installed
-    from ..reports.lines import line
-
-    found = installed().named(rule)
-    show([line(found.name, "bold"), line(""), *map(line, found.page.splitlines())])
 
 
 def rules(rules_from: o.RulesFrom = None, output_format: o.Format = o.OutputFormat.text) -> None:

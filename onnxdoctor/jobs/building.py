@@ -8,16 +8,17 @@ from pathlib import Path
 from ..builder.engine import Answer
 from ..builder.run import builder_for, make_profile, run_builder, trtexec_command
 from ..errors import OnnxDoctorError, UsageError
-from ..lint.discovery import installed
+from ..lint.discovery import Catalogue
 from ..model.document import Document
 from ..model.reader import Source, read
 from ..model.walk import real_inputs, walk
 from ..model.writer import atomically
-from ..results import BuildResult, EngineTensor, Finding
+from ..results import BuildResult, CheckResult, EngineTensor, Finding
 from ..settings import Settings
 from ..targets import find_target
 from ..targets.installed import HOW_TO_INSTALL, Builder
-from .checking import findings_for, open_model, path_of
+from .checking import every_rule, findings_for, open_model, path_of
+from .diagnosing import build_findings
 from .staging import stage
 
 
@@ -39,6 +40,28 @@ def build_model(source: Source, settings: Settings, save_engine: Path | None = N
         except OSError as error:
             raise OnnxDoctorError(f"cannot write {save_engine}: {error.strerror}") from error
     return replace(result, engine=os.fspath(save_engine))
+
+
+def with_build(
+    checked: CheckResult, document: Document, catalogue: Catalogue, settings: Settings
+) -> CheckResult:
+    """`check --build`: add what only a build shows."""
+    with stage() as scratch:
+        build = build_file(scratch.unchanged(document), checked.path, settings)
+    wanted = {rule.name for rule in catalogue.rules}
+    known = {(each.rule, each.node) for each in checked.findings if each.severity == "error"}
+    late = [each for each in build.findings if each.rule in wanted and (each.rule, each.node) not in known]
+    proven = {(each.rule, each.node) for each in late if each.severity == "error"}
+    earlier = [each for each in checked.findings if (each.rule, each.node) not in proven]
+    who = f"{build.builder}" + (f", a stand-in for {settings.target}," if build.stand_in else "")
+    note = {
+        "built": f"{who} builds it" + (" at guessed sizes" if build.guessed else ""),
+        "failed": f"{who} refuses it",
+        "inconclusive": f"{who} refuses it, which proves nothing: {build.detail}",
+        "not built": f"not built: {build.detail}",
+    }[build.status]
+    findings = (*earlier, *(each for each in late if each not in earlier))
+    return replace(checked, findings=findings, notes=(*checked.notes, note), build=build)
 
 
 def build_file(path: Path, shown: str | None, settings: Settings, engine: Path | None = None) -> BuildResult:
@@ -83,14 +106,21 @@ def _judge_failure(
     """Tell the model's faults from the stand-in's, the machine's and the guess's."""
 
     def blockers(asked: Settings) -> list[Finding]:
-        found = findings_for(document, installed(), asked)
+        found = findings_for(document, every_rule(asked), asked)
         return [each for each in found if each.severity == "error" and each.effect == "rejected"]
 
     def excused(why: str) -> BuildResult:
         return replace(result, status="inconclusive", detail=why)
 
+    def said() -> list[Finding]:
+        return build_findings(answer, document, replace(settings, target=find_target(builder.version)))
+
+    at_guessed_sizes = answer.stage == "build" and bool(result.guessed)
     if known := blockers(settings):
-        return replace(result, status="failed", findings=tuple(known))
+        rules, nodes = {each.rule for each in known}, {each.node for each in known}
+        more = [] if result.stand_in or at_guessed_sizes else said()
+        more = [each for each in more if each.node and each.node not in nodes and each.rule not in rules]
+        return replace(result, status="failed", findings=(*known, *more))
     if result.stand_in and (
         gaps := blockers(replace(settings, target=find_target(builder.version), plugins=()))
     ):
@@ -102,11 +132,10 @@ def _judge_failure(
         and {e.op for e in answer.parser_errors} <= needs_plugins
     ):
         return excused(f"{answer.parser_errors[0].op} needs a plugin that this machine cannot load")
-    if answer.stage == "build" and result.guessed:
-        return excused(
-            "it failed at guessed sizes, which may be the cause. Give real ones with --shapes or --dim"
-        )
-    return replace(result, status="failed")
+    if at_guessed_sizes:
+        why = "it failed at guessed sizes, which may be the cause. Give real ones with --shapes or --dim"
+        return replace(excused(why), findings=tuple(replace(each, severity="warning") for each in said()))
+    return replace(result, status="failed", findings=tuple(said()))
 
 
 def _lost_inputs(document: Document, answer: Answer, settings: Settings) -> list[Finding]:

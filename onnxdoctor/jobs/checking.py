@@ -15,8 +15,12 @@ from ..results import CheckResult, Finding
 from ..settings import Settings
 
 
+def every_rule(settings: Settings) -> Catalogue:
+    return installed().with_files(settings.rules_from)
+
+
 def catalogue_for(settings: Settings) -> Catalogue:
-    return installed().with_files(settings.rules_from).select(settings.rules, settings.ignore)
+    return every_rule(settings).select(settings.rules, settings.ignore)
 
 
 def path_of(source: Source) -> str | None:
@@ -58,9 +62,17 @@ def result_for(source: Source, settings: Settings, findings: list[Finding] | Mod
     )
 
 
-def check_model(source: Source, settings: Settings, catalogue: Catalogue | None = None) -> CheckResult:
+def check_model(
+    source: Source, settings: Settings, catalogue: Catalogue | None = None, *, build: bool = False
+) -> CheckResult:
     catalogue = catalogue or catalogue_for(settings)
     try:
-        return result_for(source, settings, findings_for(open_model(source, settings), catalogue, settings))
+        document = open_model(source, settings)
+        result = result_for(source, settings, findings_for(document, catalogue, settings))
     except ModelError as error:
         return result_for(source, settings, error)
+    if not build:
+        return result
+    from .building import with_build  # which needs this module, and the builder that `check` can do without
+
+    return with_build(result, document, catalogue, settings)

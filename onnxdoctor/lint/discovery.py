@@ -39,6 +39,11 @@ class Catalogue:
     def with_files(self, paths: Iterable[Path]) -> "Catalogue":
         return self.extended(item for path in paths for item in _from_file(path.absolute()))
 
+    def operators(self) -> list[str]:
+        """Those that a rule or a lowering names."""
+        named = [*(rule.ops for rule in self.rules), *(lowering.ops for lowering in self.lowerings)]
+        return [op for ops in named for op in ops or ()]
+
     def named(self, name: str) -> Rule:
         return self._matching(name)[0]
 

@@ -7,7 +7,7 @@ and weights are shared, unread.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import onnx_ir as ir
@@ -17,7 +17,7 @@ from .dims import is_static
 from .document import Document
 from .facts import Facts
 from .flow import Flow
-from .walk import op_id, reads, stored_tensor, walk
+from .walk import op_id, stored_tensor, subgraphs, walk
 from .weights import Array, StoredTensor
 
 _FOLDED = 4096
@@ -45,29 +45,38 @@ class Extractor:
         self._order = {node: index for index, node in enumerate(walk(document.model.graph))}
         self._flow = Flow(document.model.graph)
 
-    def nodes(self, nodes: Iterable[ir.Node], outputs: Sequence[ir.Value] | None = None) -> Piece:
+    def nodes(
+        self,
+        nodes: Iterable[ir.Node],
+        outputs: Sequence[ir.Value] | None = None,
+        without: Iterable[ir.Node] = (),
+    ) -> Piece:
         """These nodes, which may lie in a subgraph. By default, every result that leaves them is an output.
 
-        A value that cannot be an input (a sequence, or one of unknown type or rank) brings its node along.
+        An If or a Loop comes with its bodies, less the nodes in `without`. A value that cannot be an
+        input (a sequence, or one of unknown type or rank) brings its node along.
         """
-        return self._piece(self._completed(nodes, follow_all=False), outputs)
+        nodes, dropped = list(nodes), set(without)
+        for node in list(dropped):  # a body must still make its results
+            if any(value.is_graph_output() or not self._can_cut(value) for value in node.outputs):
+                dropped.discard(node)
+        return self._piece(self._completed(nodes, self._can_cut, dropped), outputs, dropped)
 
     def upstream(self, outputs: Sequence[ir.Value], stop: Iterable[ir.Value] = ()) -> Piece:
         """All that `outputs` are computed from, back to the model's inputs or to the values in `stop`."""
-        producers = [node for value in outputs if (node := value.producer()) is not None]
-        return self._piece(self._completed(producers, follow_all=True, stop=frozenset(stop)), outputs)
+        ends, producers = frozenset(stop), filter(None, (value.producer() for value in outputs))
+        kept = self._completed(producers, lambda value: value in ends and self._can_cut(value), set())
+        return self._piece(kept, outputs, set())
 
     def _completed(
-        self, nodes: Iterable[ir.Node], *, follow_all: bool, stop: frozenset[ir.Value] = frozenset()
+        self, nodes: Iterable[ir.Node], cuts: Callable[[ir.Value], bool], dropped: set[ir.Node]
     ) -> list[ir.Node]:
         kept = set(nodes)
         pending = list(kept)
         while pending:
-            for value in reads(pending.pop()):
+            for value in _outer_values(pending.pop(), dropped):
                 source = value.producer()
-                if source is None or source in kept or stored_tensor(value) is not None:
-                    continue
-                if (follow_all and value not in stop) or not self._can_cut(value):
+                if source and source not in kept and stored_tensor(value) is None and not cuts(value):
                     kept.add(source)
                     pending.append(source)
         inner = {each for node in kept for each in walk([node]) if each is not node}
@@ -90,10 +99,14 @@ class Extractor:
             return None
         return self._facts.constant(value) if math.prod(shape) <= _FOLDED else None
 
-    def _piece(self, nodes: list[ir.Node], outputs: Sequence[ir.Value] | None) -> Piece:
+    def _piece(
+        self, nodes: list[ir.Node], outputs: Sequence[ir.Value] | None, dropped: set[ir.Node]
+    ) -> Piece:
         made = {value for node in nodes for value in node.outputs}
         wanted = list(dict.fromkeys(_leaving(nodes) if outputs is None else outputs))
-        needed = dict.fromkeys([*(value for node in nodes for value in reads(node)), *wanted])
+        needed = dict.fromkeys(
+            [*(value for node in nodes for value in _outer_values(node, dropped)), *wanted]
+        )
         copies: dict[ir.Value, ir.Value] = {}
         inputs, weights = [], []
         for value in (value for value in needed if value not in made):
@@ -102,7 +115,7 @@ class Extractor:
                 inputs.append(value)
             else:
                 weights.append(copy)
-        body = [_copy_node(node, copies) for node in nodes]
+        body = [_copy_node(node, copies, dropped) for node in nodes]
         for value in (*inputs, *wanted):
             copies[value].type, copies[value].shape = self._description(value)
         original = self._document.model
@@ -146,6 +159,15 @@ class Extractor:
         return kind, ir.Shape(dims)
 
 
+def _outer_values(node: ir.Node, dropped: set[ir.Node]) -> list[ir.Value]:
+    """What the node and its bodies read and, with `dropped` gone from the bodies, do not define."""
+    found = [value for value in node.inputs if value is not None]
+    for graph in subgraphs(node):
+        read = (value for inner in graph if inner not in dropped for value in _outer_values(inner, dropped))
+        found += [value for value in read if value.graph is not graph or value.producer() in dropped]
+    return found
+
+
 def _leaving(nodes: list[ir.Node]) -> list[ir.Value]:
     """Results that are read outside the nodes, and the first result of a node that nothing reads."""
     inside = set(walk(nodes))
@@ -164,13 +186,15 @@ def _copy_value(value: ir.Value, copies: dict[ir.Value, ir.Value]) -> ir.Value:
     return copies[value]
 
 
-def _copy_node(node: ir.Node, copies: dict[ir.Value, ir.Value]) -> ir.Node:
+def _copy_node(node: ir.Node, copies: dict[ir.Value, ir.Value], dropped: set[ir.Node]) -> ir.Node:
     attributes = []
     for attr in node.attributes.values():
         if attr.type == ir.AttributeType.GRAPH:
-            attributes.append(ir.AttrGraph(attr.name, _copy_graph(attr.value, copies)))
+            attributes.append(ir.AttrGraph(attr.name, _copy_graph(attr.value, copies, dropped)))
         elif attr.type == ir.AttributeType.GRAPHS:
-            attributes.append(ir.AttrGraphs(attr.name, [_copy_graph(each, copies) for each in attr.value]))
+            attributes.append(
+                ir.AttrGraphs(attr.name, [_copy_graph(each, copies, dropped) for each in attr.value])
+            )
         else:
             attributes.append(attr)
     return ir.Node(
@@ -183,10 +207,10 @@ def _copy_node(node: ir.Node, copies: dict[ir.Value, ir.Value]) -> ir.Node:
     )
 
 
-def _copy_graph(graph: ir.Graph, copies: dict[ir.Value, ir.Value]) -> ir.Graph:
+def _copy_graph(graph: ir.Graph, copies: dict[ir.Value, ir.Value], dropped: set[ir.Node]) -> ir.Graph:
     for value in dict.fromkeys([*graph.inputs, *graph.initializers.values()]):
         _copy_value(value, copies)
-    nodes = [_copy_node(node, copies) for node in graph]
+    nodes = [_copy_node(node, copies, dropped) for node in graph if node not in dropped]
     for value in (*graph.inputs, *graph.outputs):
         copies[value].type, copies[value].shape = value.type, value.shape
     return ir.Graph(

@@ -1,0 +1,127 @@
+"""`explain --log`."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import IO
+
+from ..errors import ModelError, UsageError
+from ..logs.failures import MAX_FAILURES, Failure, read_log
+from ..logs.stream import numbered_lines
+from ..model.reader import Source
+from ..results import Diagnosis, LogResult
+from ..settings import Settings
+from ..targets import Target, find_target
+from .checking import open_model
+from .diagnosing import UNEXPLAINED, Diagnoser, Verdict
+
+_NEAR = 30
+"""Errors this many lines apart, or fewer, are one failure and its consequences."""
+_MAX_UNEXPLAINED = 20
+
+_Judged = list[tuple[Failure, Verdict]]
+
+
+def explain_log(
+    file: IO[bytes], model: Source | None, settings: Settings, *, keep_target: bool = False
+) -> LogResult:
+    """With `keep_target`, the release is that of `settings`, whatever the log says."""
+    notes, document = [], None
+    try:
+        document = None if model is None else open_model(model, settings)
+    except ModelError as error:
+        if isinstance(error.__cause__, OSError):
+            raise
+        notes.append(
+            f"the model cannot be read [{error.rule}]: {error}"
+        )  # which may be what the log is about
+    diagnoser = Diagnoser(settings, document)
+    settings.progress("reading the log")
+    log = read_log(numbered_lines(file), diagnoser.is_explained)
+
+    def judge(failures: Sequence[Failure]) -> _Judged:
+        targets = (settings.target if keep_target else _target(each.release) for each in failures)
+        return [(each, diagnoser.diagnose(each, target)) for each, target in zip(failures, targets)]
+
+    settings.progress("matching its errors to rules")
+    causes = _causes(judge(log.failures))
+    diagnoses = _distinct(causes)
+    if len(log.failures) >= MAX_FAILURES:
+        notes.append(f"only the first {MAX_FAILURES:,} errors were read")
+    if log.release and not keep_target and (target := _target(log.release)) is None:
+        notes.append(
+            f"there are no data on TensorRT {log.release}, so the messages were matched by their words"
+        )
+    elif log.release and not keep_target and target and target.note:
+        notes.append(target.note)
+    guessed = {each.target for each in diagnoses if each.target and not _target(each.release)}
+    if guessed and not keep_target:
+        notes.append(
+            "the log gives no release, so the newest that fits was assumed; give yours with --target"
+        )
+    named = [failure for failure, _ in causes if failure.node or failure.output]
+    if diagnoser.locator and named and not any(map(diagnoser.locator.stated, named)):
+        notes.append(
+            f"the model has no '{named[0].node or named[0].output}': the log may be of another model"
+        )
+    warnings = _distinct(judge(log.outlived))
+    return LogResult(
+        release=log.release, built=log.built, diagnoses=diagnoses, warnings=warnings, notes=(*notes,)
+    )
+
+
+def _target(release: str | None) -> Target | None:
+    with contextlib.suppress(UsageError):
+        return find_target(release) if release else None
+    return None
+
+
+def _causes(judged: _Judged) -> _Judged:
+    """Less what merely follows from another failure."""
+    errors: _Judged = []
+    for failure, verdict in (pair for pair in judged if pair[0].kind in ("parser", "error")):
+        is_known = verdict.finding.rule != UNEXPLAINED
+        earlier, before = (
+            errors[-1] if errors and failure.line - errors[-1][0].line <= _NEAR else (None, None)
+        )
+        if earlier and before and earlier.kind == "error":
+            was_known = before.finding.rule != UNEXPLAINED
+            if failure.kind == "parser" and not failure.no_operator and not (is_known and was_known):
+                # A layer complained, and then the parser named the node that it was making.
+                place = {"node": verdict.finding.node, "op": verdict.finding.op}
+                if not is_known and not before.confirmed:
+                    verdict = before._replace(finding=replace(before.finding, **place))  # type: ignore[arg-type]
+                    failure = replace(failure, line=earlier.line, lines=[*earlier.lines, *failure.lines])
+                errors.pop()
+            elif is_known and (not was_known or before.finding.rule == verdict.finding.rule):
+                errors.pop()
+        if is_known or failure.kind == "parser" or not earlier:
+            errors.append((failure, verdict))
+    unexplained = [each for each, verdict in errors if verdict.finding.rule == UNEXPLAINED]
+    errors = [pair for pair in errors if pair[0] not in unexplained[_MAX_UNEXPLAINED:]]
+    known = [pair for pair in judged if pair[1].finding.rule != UNEXPLAINED]
+    # The parser stops where it finds no plugin, so only its last search can have failed in silence.
+    sought = [pair for pair in known if pair[0].kind == "sought" and pair[1].finding.op][-1:]
+    gave_up = [pair for pair in (*known, *judged) if pair[0].kind == "gave up"][:1]
+    return [*(errors or sought or gave_up), *(pair for pair in known if pair[0].kind == "warning")]
+
+
+def _distinct(judged: _Judged) -> tuple[Diagnosis, ...]:
+    found: dict[object, Diagnosis] = {}
+    for failure, (finding, target, confirmed) in judged:
+        diagnosis = Diagnosis(
+            line=failure.line,
+            rule=finding.rule,
+            node=finding.node,
+            help=finding.help,
+            severity="warning" if failure.kind == "warning" else "error",
+            message=finding.message,
+            op=finding.op,
+            text=failure.text,
+            release=failure.release,
+            confirmed=confirmed,
+            fix=finding.fix if confirmed else None,
+            target=target.name if target else None,
+        )
+        found.setdefault((finding.rule, finding.graph, finding.node, finding.op, finding.message), diagnosis)
+    return tuple(found.values())

@@ -1,0 +1,1 @@
+"""Reading what TensorRT says: from the bytes of a log to failures, and from a failure to nodes."""

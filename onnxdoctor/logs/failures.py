@@ -1,0 +1,297 @@
+"""Gather the lines of a log into failures: TensorRT spreads one over many lines, and repeats it."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from . import grammar as g
+
+MAX_FAILURES = 2000
+_MAX_LINES = 8
+_UNTAGGED_BUDGET = 200_000
+"""Characters without a severity that are held against every rule. Later ones must sound like trouble."""
+_TROUBLE = frozenset({
+    "error", "error:", "failed", "failed:", "failed.", "must", "not", "cannot", "only", "unsupported",
+    "invalid", "exceeds", "missing", "no", "mismatch", "false", "parsing", "created", "built", "completed",
+    "finished", "passed", "running",
+})  # fmt: skip
+_NO_DIGITS = str.maketrans("", "", "0123456789")
+
+
+@dataclass(eq=False)
+class Failure:
+    """Fields that the log does not give are empty."""
+
+    kind: Literal["parser", "error", "warning", "sought", "gave up"]
+    """`sought`: the parser looked for a plugin, and the log does not tell with what success."""
+    line: int
+    lines: list[str]
+    release: str | None = None
+    index: int = -1
+    """Of the node in its graph."""
+    node: str = ""
+    output: str = ""
+    op: str = ""
+    domain: str | None = None
+    function: str = ""
+    reason: str = ""
+    no_operator: bool = False
+    """Whether the parser has no way to import the operator at all."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+    def add(self, line: str) -> None:
+        if len(self.lines) < _MAX_LINES:
+            self.lines.append(line)
+
+
+@dataclass
+class Log:
+    failures: list[Failure] = field(default_factory=list)
+    outlived: list[Failure] = field(default_factory=list)
+    """The warnings of builds that succeeded."""
+    release: str | None = None
+    built: bool = False
+
+
+def read_log(lines: Iterable[tuple[int, str]], is_explained: Callable[[str], bool]) -> Log:
+    """`is_explained` tells whether a rule knows a message, which is how a bare one is recognised."""
+    reader = _Reader(is_explained)
+    level: g.Level | None = None
+    last = 0
+    for number, line in lines:
+        if "ensorRT" in line or "ensorrt" in line or "libnvinfer" in line:
+            reader.note_release(line)
+        if "[V] " in line and "[E] " not in line:
+            level = "verbose"
+        else:
+            level = g.level_of(line) or (level if number == last else None)
+        last = number
+        if level != "verbose":
+            reader.read(number, line.rstrip(), level)
+    for failure in (*reader.log.failures, *reader.log.outlived):
+        failure.release = failure.release or reader.log.release
+    return reader.log
+
+
+class _Reader:
+    def __init__(self, is_explained: Callable[[str], bool]) -> None:
+        self.log = Log()
+        self._is_explained = is_explained
+        self._unexplained: set[int] = set()
+        self._open: Failure | None = None
+        self._expects: Literal["", "node", "reason", "cause"] = ""
+        self._indent: int | None = None
+        self._run: int | None = None
+        """Where the failures of trtexec's current run begin."""
+        self._settled = 0
+        """How many failures no later success can take back."""
+        self._budget = _UNTAGGED_BUDGET
+        self._known: dict[object, Failure] = {}
+
+    def note_release(self, line: str) -> None:
+        if "ersion" not in line and " v" not in line and self.log.release:
+            return
+        if (found := g.release_in(line)) and (found[1] or not self.log.release):
+            self.log.release = found[0]
+
+    def read(self, number: int, line: str, level: g.Level | None) -> None:
+        if level is None and not self._expects:
+            self._budget -= len(line)
+            if self._budget < 0 and _TROUBLE.isdisjoint(line.lower().split()):
+                return
+        if '\\"' in line:  # a log kept as JSON
+            line = line.replace('\\"', '"')
+        if self._outcome(number, line) or len(self.log.failures) >= MAX_FAILURES:
+            return
+        if not (self._continues(line, level) or self._parser(number, line) or self._plugin(number, line)):
+            self._other(number, line, level)
+
+    def _new(self, failure: Failure, key: object = None) -> Failure:
+        """Add a failure, unless this run has had one with that key."""
+        if key is not None and self._known.setdefault(key, failure) is not failure:
+            return self._known[key]
+        failure.release = self.log.release
+        self.log.failures.append(failure)
+        return failure
+
+    def _forget(self, unwanted: Callable[[Failure], bool], start: int) -> None:
+        failures = self.log.failures
+        failures[start:] = [each for each in failures[start:] if not unwanted(each)]
+        self._settled = min(self._settled, len(failures))
+
+    def _outcome(self, number: int, line: str) -> bool:
+        failures = self.log.failures
+        if "&&&& RUNNING" in line:
+            self._run = self._settled = len(failures)
+        elif g.BUILT.search(line):
+            passed = "&&&& PASSED" in line
+            start = (self._run or 0) if passed else self._settled
+            self.log.outlived += [each for each in failures[start:] if each.kind == "warning"]
+            del self.log.outlived[MAX_FAILURES:]
+            self._forget(
+                lambda each: passed or not (each.kind == "parser" or g.FATAL.search(each.text)), start
+            )
+            self._forget(lambda each: each.kind == "gave up", self._run or 0)
+            self.log.built = True
+        elif g.GAVE_UP.search(line) and not g.IN_NODE.search(line):
+            if len(failures) < MAX_FAILURES:
+                self._new(Failure("gave up", number, [line]), line.translate(_NO_DIGITS))
+            self._settled, self._expects = len(failures), ""
+            return True
+        else:
+            return False
+        self._known.clear()
+        self._open, self._expects = None, ""
+        return True
+
+    def _continues(self, line: str, level: g.Level | None) -> bool:
+        """Take a line that belongs to the parser's open failure."""
+        failure, expects = self._open, self._expects
+        if failure is None:
+            return False
+        if "--- Begin node ---" in line or "--- End node ---" in line:
+            self._expects, self._indent = "node" if "Begin" in line else "", None
+            return True
+        if expects == "node" and not (g.IN_FUNCTION.search(line) or g.WHILE_PARSING.search(line)):
+            self._node_field(failure, line)
+            return level is None or not g.IN_NODE.search(line)
+        self._expects = ""
+        if expects == "reason" and (match := g.CODED_REASON.search(line)):
+            failure.add(line)
+            self._give_reason(failure, match["reason"])
+            return True
+        if expects == "cause" and (level is None or "Error Code" in line) and not g.IN_NODE.search(line):
+            if not any(g.without_prefix(line) in each for each in failure.lines):
+                failure.add(line)
+            if (earlier := self._known.pop(_key(line), None)) and earlier in self.log.failures:
+                self._forget(lambda each: each is earlier, 0)
+            return True
+        return False
+
+    def _node_field(self, failure: Failure, line: str) -> None:
+        """The node is printed as protobuf text, with its attributes and subgraphs indented."""
+        if not (match := g.NODE_FIELD.match(line) or g.NODE_FIELD.match(g.without_prefix(line))):
+            return
+        if match["key"] == "op_type" and self._indent is None:
+            self._indent = len(match["indent"])
+        elif match["key"] == "domain" and len(match["indent"]) == self._indent:
+            failure.domain = match["value"]
+        elif match["key"] in ("name", None) and self._indent is None:
+            failure.node = match["value"] or match["node"] or ""
+
+    def _parser(self, number: int, line: str) -> bool:
+        fresh = functools.partial(Failure, "parser", number, [line])
+        waiting = self._open if self._open and not self._open.reason else None
+        if "While parsing" in line and (match := g.WHILE_PARSING.search(line)):
+            index = int(match["index"])
+            self._open = self._new(fresh(index=index, op=match["op"], output=match["output"] or ""))
+            self._known[index, match["op"]] = self._known[index] = self._open
+        elif "In node " in line and (match := g.IN_NODE.search(line)):
+            self._in_node(
+                fresh(index=int(match["index"]), op=match["op"] or "", function=match["function"]), match
+            )
+        elif "In function" in line and (match := g.IN_FUNCTION.search(line)):
+            if waiting and not waiting.function:
+                waiting.add(line)
+            else:
+                waiting = self._open = self._new(fresh())
+            waiting.function, self._expects = match["function"], "reason"
+            if match["function"].startswith("importInput") and ".cpp" not in match["file"]:
+                waiting.output = match["file"]
+            if coded := g.CODED_REASON.search(line[match.end() :]):
+                self._give_reason(waiting, coded["reason"])
+        elif (match := g.CODED_REASON.match(g.without_prefix(line))) and _is_parsers(match["reason"]):
+            if waiting:
+                waiting.add(line)
+            self._give_reason(waiting or self._new(fresh()), match["reason"])
+        else:
+            return False
+        return True
+
+    def _in_node(self, failure: Failure, match: re.Match[str]) -> None:
+        """Applications print this form after the parser has logged the same failure in its own."""
+        index, reason = failure.index, match["reason"]
+        same = self._known.get((index, failure.op) if failure.op else index) if index >= 0 else None
+        same = self._known.get((index, reason)) or (same if same and not same.reason else None)
+        if same is None:
+            same = self._new(failure)
+        elif not same.reason:
+            same.add(failure.text)
+        same.node, same.function = same.node or match["node"] or "", same.function or failure.function
+        self._give_reason(same, reason)
+
+    def _give_reason(self, failure: Failure, reason: str) -> None:
+        self._open, failure.reason = failure, reason
+        self._known[failure.index, reason] = failure
+        invalid = g.INVALID_NODE.match(reason)
+        self._expects = "cause" if invalid else ""
+        if invalid:
+            failure.node = failure.node or invalid["node"].partition("\\n")[0]
+        if named := g.NO_IMPORTER.search(reason):
+            failure.op = failure.op or named[1] or named[2]
+        failure.no_operator = bool(named or g.NO_OPERATOR.search(reason))
+        if failure.no_operator:
+            self._claim_search(failure)
+
+    def _claim_search(self, failure: Failure) -> None:
+        """The search for a plugin that came before is the same failure, and may be all that names it."""
+        recent = self.log.failures[-50:]
+        searches = [each for each in recent if each.no_operator and each.kind != "parser"]
+        if "Plugin not found" in failure.reason and searches:
+            failure.op = failure.op or searches[-1].op
+        if any(each.op == failure.op for each in searches):
+            self._forget(lambda each: each.no_operator and each.kind != "parser" and each.op == failure.op, 0)
+
+    def _plugin(self, number: int, line: str) -> bool:
+        if "lugin" not in line and "mporter" not in line and "Op type" not in line:
+            return False
+        if match := g.PLUGIN_MADE.search(line):
+            if search := self._known.pop(("plugin", match[1]), None):
+                self._forget(lambda each: each is search, 0)
+        elif match := g.PLUGIN_SOUGHT.search(line) or g.PLUGIN_ABSENT.search(line):
+            search = self._new(
+                Failure("sought", number, [line], op=match[1], no_operator=True), ("plugin", match[1])
+            )
+            if match.re is g.PLUGIN_ABSENT and search.kind == "sought":
+                search.kind, search.line, search.lines = "error", number, [line]
+        elif g.NO_IMPORTER.search(line) or g.NO_OPERATOR.search(line):
+            if waiting := self._open if self._open and not self._open.reason else None:
+                waiting.add(line)
+            self._give_reason(waiting or self._new(Failure("parser", number, [line]), _key(line)), line)
+        else:
+            return False
+        return True
+
+    def _other(self, number: int, line: str, level: g.Level | None) -> None:
+        if level == "info" and "Error Code" not in line:
+            return
+        theirs = level == "error" and (self._run is not None or g.FROM_TENSORRT.search(line))
+        if theirs or (level != "warning" and "Error Code " in line) or self._knows(line):
+            self._new(Failure("warning" if level == "warning" else "error", number, [line]), _key(line))
+
+    def _knows(self, line: str) -> bool:
+        """A long log repeats a few sentences with other numbers, and each is tried once."""
+        sentence = hash(line.translate(_NO_DIGITS))
+        if self._budget < 0 and sentence in self._unexplained:
+            return False
+        if self._is_explained(line):
+            return True
+        self._budget -= len(line)
+        if len(self._unexplained) < 200_000:
+            self._unexplained.add(sentence)
+        return False
+
+
+def _key(line: str) -> str:
+    """What stays the same when a message is printed again under another prefix."""
+    start = line.find("Error Code ")
+    return line[start:] if start >= 0 else g.without_prefix(line)
+
+
+def _is_parsers(reason: str) -> bool:
+    return reason.startswith(("Assertion failed", "Invalid Node", "No importer")) or ' && "' in reason

@@ -1,0 +1,1 @@
+"""Failures that show only in a build or in its log."""

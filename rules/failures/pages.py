@@ -1,0 +1,109 @@
+"""No look at a model finds these: they lie in TensorRT, in the machine or in how it was called."""
+
+from onnxdoctor.rule_api import page
+
+build_failed = page(
+    "build-failed",
+    """TensorRT refuses the model, for a reason that no rule knows.
+
+    The finding quotes TensorRT, and names the node where the message allows it. A
+    `{ForeignNode[a...b]}` is the stretch from a to b, which TensorRT's compiler,
+    Myelin, takes as one. An "Internal Error" is usually a fault in TensorRT.
+
+    `onnxdoctor reduce MODEL -o small.onnx` cuts out the smallest piece that fails in
+    the same way. That often shows what to change in the export. With `--scrub` the
+    piece has none of your weights and names, and can go into a public bug report.
+    """,
+)
+
+no_kernel = page(
+    "no-kernel",
+    """The builder found no kernel that runs this layer on this GPU.
+
+    If the log has "insufficient memory" or "workspace" before it, raise the limit
+    (`--memPoolSize=workspace:4096`), free the GPU or lower the largest shapes. If
+    not, try another precision and the newest release; `onnxdoctor reduce` finds the
+    nodes at fault within a ForeignNode.
+    """,
+    explains=[r"[Cc]ould not find any implementation for node", r"[Cc]ould not find any supported formats"],
+)
+
+out_of_memory = page(
+    "out-of-memory",
+    """The GPU, or the workspace that TensorRT may use, is too small for this build.
+
+    Lower the largest shapes of the profile, which the builder allocates for; close
+    other programs on the GPU; or build in float16. On a Jetson the GPU shares the
+    system's memory.
+    """,
+    explains=[r"OutOfMemory", r"Cuda (Error|Runtime|failure).{0,60}out of memory"],
+)
+
+missing_profile = page(
+    "missing-profile",
+    """An input has dynamic sizes, and the build or the run does not give them rightly.
+
+    Each dynamic input needs min, opt and max shapes under its exact name, which agree
+    with its fixed sizes (`--minShapes`, `--optShapes`, `--maxShapes`), and each run
+    must stay within them. `onnxdoctor build MODEL` prints a command with a profile.
+    """,
+    explains=[
+        r"dynamic input is missing dimensions in profile",
+        r"Dynamic input tensor \S+ is missing dimensions in profile",
+        r"(dynamic or shape inputs|dynamic inputs?), but no optimization profile has been defined",
+        r"[Ss]hape input .{0,200}is missing (min |values )",
+        r"Static model does not take explicit shapes",
+        r"Cannot find input tensor with name .{0,200} in the network inputs",
+        r"dimension number \d+ in profile \d+ does not match network definition",
+        r"Dimension mismatch for tensor .{0,200} and profile",
+        r"does not satisfy any optimization profiles",
+        r"profileM(ax|in)Dims\.d\[i\] [<>]= dimensions\.d\[i\]",
+    ],
+)
+
+plugin_not_loaded = page(
+    "plugin-not-loaded",
+    """A plugin that this release has, or that the engine needs, is not registered.
+
+    Call `initLibNvInferPlugins` (`trt.init_libnvinfer_plugins(logger, "")`) before
+    parsing a model or loading an engine, and load a library of your own first
+    (`--staticPlugins`, or `--plugins` before 8.6). Some plugins also need a CUDA
+    driver, even to be created.
+    """,
+    explains=[
+        r"plugin was not found in the plugin registry",
+        r"Cannot deserialize plugin since corresponding IPluginCreator",
+        r"(ould not|annot) find plugin:? \w+_TRT\b",
+    ],
+)
+
+engine_mismatch = page(
+    "engine-mismatch",
+    """The engine file was built by another TensorRT or for another GPU, or is damaged.
+
+    An engine runs only on the release and the kind of GPU that built it. Ship the
+    ONNX file and build on the device; delete cached engines after an upgrade.
+    """,
+    explains=[
+        r"engine plan file is (not compatible with this version|generated on an incompatible device)",
+        r"Version tag does not match",
+        r"Magic tag does not match",
+    ],
+)
+
+no_gpu = page(
+    "no-gpu",
+    """TensorRT cannot use this machine's GPU, so the model is not at fault.
+
+    The driver is missing or older than the CUDA that TensorRT was built for, the
+    container was started without `--gpus all`, or this release has dropped the GPU.
+    `nvidia-smi` shows the first two.
+    """,
+    explains=[
+        r"CUDA initialization failure with error",
+        r"CUDA driver version is insufficient",
+        r"no CUDA-capable device is detected",
+        r"Target GPU SM \d+ is not supported by this TensorRT release",
+        r"Unsupported SM: ",
+    ],
+)
