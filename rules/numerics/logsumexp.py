@@ -16,8 +16,17 @@ from onnxdoctor.rule_api import (
     wrong_result,
 )
 
+from .releases import evidence, upgrade
 
-@rule("logsumexp-overflow", ops=["ReduceLogSumExp"], releases="classic, rtx-..1.6")
+_RELEASES = "classic, rtx-..1.6"
+
+
+def widened(op: Ops, x: Value) -> Value:
+    """Half-precision numbers as float32, in which a long sum neither overflows nor stalls."""
+    return op.cast(x, DataType.FLOAT) if op.context.dtype(x) in (DataType.FLOAT16, DataType.BFLOAT16) else x
+
+
+@rule("logsumexp-overflow", ops=["ReduceLogSumExp"], releases=_RELEASES)
 def logsumexp_overflow(node: Node, context: Context) -> Iterator[Problem]:
     """TensorRT computes ReduceLogSumExp as exp, sum and log, which overflows.
 
@@ -25,7 +34,8 @@ def logsumexp_overflow(node: Node, context: Context) -> Iterator[Problem]:
     11.1 in float16. SuperGlue's Sinkhorn loop has 200 of these nodes. Whether your
     values get that large cannot be told from the graph, so this is a warning.
 
-    The fix subtracts the maximum first, as PyTorch and onnxruntime do:
+    The fix subtracts the maximum first, as PyTorch and onnxruntime do, and sums
+    in float32:
 
         m = ReduceMax(x), kept finite so that a row of -inf gives -inf and not NaN
         ReduceLogSumExp(x) = m + Log(ReduceSum(Exp(x - m)))
@@ -34,24 +44,25 @@ def logsumexp_overflow(node: Node, context: Context) -> Iterator[Problem]:
     dtype, keep = context.dtype(x), attribute(node, "keepdims", 1)
     if isinstance(axes, Value) and context.shape(axes) == (0,):
         axes = None
-    if (dtype and not dtype.is_floating_point()) or 0 in (context.shape(x) or ()):
+    if x is None or (dtype and not dtype.is_floating_point()) or 0 in (context.shape(x) or ()):
+        return
+    if axes is None and attribute(node, "noop_with_empty_axes"):
         return
 
-    def stabilise(op: Ops) -> Value | None:
+    def stabilise(op: Ops) -> Value:
         """Subtract the maximum first."""
-        if axes is None and attribute(node, "noop_with_empty_axes"):
-            return x
-        peak = op.ReduceMax(x, axes, keepdims=1)
+        wide = widened(op, x)
+        peak = op.ReduceMax(wide, axes, keepdims=1)
         peak = op.Where(op.And(op.Greater(peak, -math.inf), op.Less(peak, math.inf)), peak, 0)
-        total = op.Log(op.ReduceSum(op.Exp(op.Sub(x, peak)), axes, keepdims=keep))
-        return op.Add(total, peak if keep else op.ReduceMax(peak, axes, keepdims=0))
+        total = op.Log(op.ReduceSum(op.Exp(op.Sub(wide, peak)), axes, keepdims=keep))
+        return op.cast(op.Add(total, peak if keep else op.ReduceMax(peak, axes, keepdims=0)), x)
 
     limit = "11.1 in float16" if dtype == DataType.FLOAT16 else "88.7 (11.1 in float16)"
     yield wrong_result(
         node,
         f"{context.target} overflows in ReduceLogSumExp for values above {limit}",
-        help="It computes exp, sum and log as written. The engine builds, and then returns infinities.",
+        help=f"It computes exp, sum and log as written, and returns infinities. {upgrade(context, _RELEASES)}",
         severity="warning",
-        evidence="measured" if context.target.product == "rtx" else "source",
+        evidence=evidence(context),
         fix=safe(stabilise) if dtype else Declined("the type of its input is not known"),
     )

@@ -72,7 +72,7 @@ def pool_dim_mismatch(node: Node, context: Context) -> Iterator[Problem]:
     pool is then still fixed, by a padding that is right at every size. A window that
     is too large only for tiny inputs is reported when the profile reaches them.
     """
-    windows, shape = _windows(node), context.shape(node.inputs[0])
+    windows, shape = windows_of(node), context.shape(node.inputs[0])
     if not windows or (shape is not None and len(shape) != len(windows) + 2):
         return
     lengths = [context.static_size(node.inputs[0], axis + 2) for axis in range(len(windows))]
@@ -108,11 +108,11 @@ def _problem(
         detail="" if dynamic else detail,
         severity="warning" if dynamic else "error",
         evidence="measured" if context.target.product == "rtx" else "source",
-        fix=_fix(node, context, windows, lengths),
+        fix=repadding(node, context, windows, lengths),
     )
 
 
-def _windows(node: Node) -> list[Window]:
+def windows_of(node: Node) -> list[Window]:
     kernel, padding = attribute(node, "kernel_shape", []), attribute(node, "auto_pad", "NOTSET")
     rank = len(kernel)
     pads = (padding != "VALID" and attribute(node, "pads")) or [0] * 2 * rank
@@ -137,7 +137,9 @@ def _sizes_at_fault(node: Node, axis: int, window: Window, context: Context) -> 
     return ", ".join(map(str, sizes[:3])) + (more or (", ..." if len(sizes) > 3 else ""))
 
 
-def _fix(node: Node, context: Context, windows: list[Window], lengths: list[int | None]) -> Fix | Declined:
+def repadding(
+    node: Node, context: Context, windows: list[Window], lengths: list[int | None]
+) -> Fix | Declined:
     ends = []
     for window, length in zip(windows, lengths):
         if length is not None:

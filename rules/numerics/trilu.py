@@ -1,0 +1,24 @@
+from collections.abc import Iterator
+
+from onnxdoctor.rule_api import Context, Node, Problem, rule, safe, show, wrong_result
+
+from .releases import evidence
+
+
+@rule("trilu-default", ops=["Trilu"], releases="8.5.., rtx")
+def trilu_default(node: Node, context: Context) -> Iterator[Problem]:
+    """TensorRT returns the lower triangle where Trilu leaves `upper` at its default.
+
+    ONNX's default is `upper=1`, and the parser's is 0. A causal attention mask made
+    this way lets each token see the future and not the past. The fix writes
+    `upper=1` out.
+    """
+    if "upper" not in node.attributes:
+        yield wrong_result(
+            node,
+            f"{context.target} returns the lower triangle where Trilu asks for the upper one",
+            help="It has the wrong default for `upper`. No upgrade is known to cure it.",
+            detail=show(shape) if (shape := context.shape(node.inputs[0])) else "",
+            evidence=evidence(context),
+            fix=safe(lambda op: op.copy(node, upper=1), "write upper=1 out"),
+        )
