@@ -52,9 +52,10 @@ def constant_clamped(context: Context) -> Iterator[Problem]:
         if not lost.size or (reader := _reader(value, context)) is None:
             continue
         wide = array.dtype == np.float64
+        change = "a double constant to float32" if wide else "an int64 constant to int32"
         yield wrong_result(
             reader,
-            f"{context.target} clamps {'a double constant to float32' if wide else 'an int64 constant to int32'}",
+            f"{context.target} clamps {change}",
             help="It computes doubles in float32. Rescale the numbers, or keep this step outside the engine."
             if wide
             else "It has no 64-bit integers. Keep this step outside the engine, or upgrade to TensorRT 9.0.",

@@ -46,7 +46,7 @@ def gridsample_mode(node: Node, context: Context) -> Iterator[Problem]:
     yield wrong_result(
         node,
         f"{context.target} samples the nearest pixel where GridSample asks for '{mode}'",
-        help=f"Its parser knows only the name from before opset 20, 'bi{mode}'. {upgrade(context, _RELEASES)}",
+        help=f"Its parser knows only opset 16's name, 'bi{mode}'. {upgrade(context, _RELEASES)}",
         evidence=evidence(context),
         fix=safe(lambda op: op.copy(node, mode=None), "leave the mode out: linear is the default")
         if mode == "linear"

@@ -112,7 +112,7 @@ def _too_new(node: Node, context: Context) -> Iterator[Problem]:
 
 
 @functools.cache
-def _defaults(op_type: str, opset: int) -> dict[str, Any]:
+def _defaults(op_type: str, opset: int | None) -> dict[str, Any]:
     """The operator's attributes at that opset, with their defaults."""
     definition = schema(op_type, opset)
     return {
@@ -127,7 +127,8 @@ def _plain(default: Any) -> Any:
 
 
 def _is_set(node: Node, name: str, context: Context) -> bool:
-    value, default = attribute(node, name), _defaults(node.op_type, context.opset).get(name)
+    defaults = _defaults(node.op_type, None) | _defaults(node.op_type, context.opset)
+    value, default = attribute(node, name), defaults.get(name)
     if isinstance(value, float) and isinstance(default, float):
         return bool(np.float32(value) != np.float32(default))
     return bool(value != default)

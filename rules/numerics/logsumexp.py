@@ -61,7 +61,7 @@ def logsumexp_overflow(node: Node, context: Context) -> Iterator[Problem]:
     yield wrong_result(
         node,
         f"{context.target} overflows in ReduceLogSumExp for values above {limit}",
-        help=f"It computes exp, sum and log as written, and returns infinities. {upgrade(context, _RELEASES)}",
+        help=f"It computes exp, sum and log as written, and returns inf. {upgrade(context, _RELEASES)}",
         severity="warning",
         evidence=evidence(context),
         fix=safe(stabilise) if dtype else Declined("the type of its input is not known"),

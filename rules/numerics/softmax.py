@@ -90,7 +90,7 @@ def softmax_axis(node: Node, context: Context) -> Iterator[Problem]:
     yield wrong_result(
         node,
         f"{context.target} normalises {node.op_type} over other axes than opset 13 asks for",
-        help="Its parser knows opset 11, where all the axes from `axis` on count. It is cured in TensorRT 8.0.",
+        help="As in opset 11, it takes all the axes from `axis` on. It is cured in TensorRT 8.0.",
         detail=f"axes {sorted(flattened)} instead of {axis}",
         fix=safe(move_to_end),
     )

@@ -13,12 +13,13 @@ def trilu_default(node: Node, context: Context) -> Iterator[Problem]:
     this way lets each token see the future and not the past. The fix writes
     `upper=1` out.
     """
-    if "upper" not in node.attributes:
+    shape = context.shape(node.inputs[0])
+    if "upper" not in node.attributes and 0 not in (shape or ()):
         yield wrong_result(
             node,
             f"{context.target} returns the lower triangle where Trilu asks for the upper one",
             help="It has the wrong default for `upper`. No upgrade is known to cure it.",
-            detail=show(shape) if (shape := context.shape(node.inputs[0])) else "",
+            detail=show(shape) if shape else "",
             evidence=evidence(context),
             fix=safe(lambda op: op.copy(node, upper=1), "write upper=1 out"),
         )
