@@ -15,7 +15,7 @@ from .model.infer_windows import pooled_size
 from .model.walk import attribute, is_used, op_id, operand, operands, schema, subgraphs, walk
 from .model.weights import Array
 from .results import Evidence, Severity
-from .targets import Target
+from .targets import Target, all_targets
 
 __all__ = [
     "BROADCASTING",
@@ -38,6 +38,7 @@ __all__ = [
     "Size",
     "Target",
     "Value",
+    "all_targets",
     "attribute",
     "interface",
     "is_static",

@@ -106,7 +106,7 @@ class Context:
     def has_plugin(self, node: ir.Node) -> bool:
         """Whether a standard plugin, or one that the user declared, takes the node."""
         declared = not {node.op_type, op_id(node)}.isdisjoint(self.settings.plugins)
-        return self.target.within("7.1.., rtx") and (declared or node.op_type in self.target.plugins)
+        return self.target.loads_plugins and (declared or node.op_type in self.target.plugins)
 
     def lowering(self, node: ir.Node) -> Fix | Declined | None:
         """A fix that spells the node in simpler operators, or the reason why there is none."""

@@ -43,6 +43,16 @@ class Target:
     def __str__(self) -> str:
         return f"TensorRT-RTX {self.name[4:]}" if self.product == "rtx" else f"TensorRT {self.name}"
 
+    @property
+    def jetpack(self) -> str | None:
+        """The first JetPack that came with this release."""
+        return next((jetpack for jetpack, name in JETPACK.items() if name == self.name), None)
+
+    @property
+    def loads_plugins(self) -> bool:
+        """Whether the parser looks for a plugin when it has no importer for a node."""
+        return self.within("7.1.., rtx-1.7..")
+
     def within(self, releases: str) -> bool:
         """Whether this is one of `releases`, a list such as `7.0..8.4, 10.3, rtx-1.6..`.
 

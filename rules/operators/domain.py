@@ -1,0 +1,49 @@
+from collections.abc import Iterator
+
+from onnxdoctor.rule_api import Context, Node, Problem, op_id, rejected, rule, schema, wrong_result
+
+from .upgrades import evidence_for
+
+_SAME_MEANING = frozenset(
+    f"com.microsoft::{name}"
+    for name in ("DequantizeLinear", "GatherND", "Gelu", "GridSample", "QuantizeLinear", "Range", "Trilu")
+)
+_OTHER_OPERANDS = frozenset({"com.microsoft::Attention", "com.microsoft::RotaryEmbedding"})
+
+
+@rule("domain-ignored", fallback=True)
+def domain_ignored(node: Node, context: Context) -> Iterator[Problem]:
+    """A foreign operator has the name of a standard one, and TensorRT takes it for that.
+
+    The parser chooses an importer by the node's type alone. So `acme::Gelu` becomes
+    the standard Gelu, whatever it meant, and a plugin of that name is never asked.
+    Where the inputs do not fit, the build fails with a message about an operator
+    that the model does not hold. Where they fit, it may compute something else.
+
+    Known false alarm: a foreign operator that means just what the standard one does.
+    """
+    target, kind = context.target, op_id(node)
+    if not node.domain or node.op_type not in target.ops or kind in _SAME_MEANING:
+        return
+    if (standard := schema(node.op_type, context.opset or None) or schema(node.op_type)) is None:
+        return
+    lacking = [
+        name
+        for name, formal in standard.attributes.items()
+        if formal.required and name not in node.attributes
+    ]
+    misfit = (
+        kind in _OTHER_OPERANDS
+        or lacking
+        or len(node.inputs) < standard.min_input
+        or len(node.outputs) > standard.max_output
+    )
+    yield (rejected if misfit else wrong_result)(
+        node,
+        f"{target} reads {kind} as the standard {node.op_type}",
+        help="The parser ignores a node's domain. If the two differ, export the model with standard "
+        "operators, or give the node and its plugin a name that ONNX does not use.",
+        fix=context.lowering(node),
+        severity="error" if misfit else "warning",
+        evidence=evidence_for(target),
+    )

@@ -1,0 +1,162 @@
+"""Scatter, gather, ranking, and moving elements about."""
+
+from onnxdoctor.rule_api import Context, Fix, Node, Ops, Value, attribute, operand, operands, safe, show
+
+from ..restriction import ALL, Attribute, OperandShape, changed, dynamic, given, ranked
+
+_REDUCTION_ORIGIN = (
+    "It comes from `scatter_add`, `scatter_reduce`, `index_add` or `index_put(accumulate=True)`."
+)
+
+
+def _more_indices_than_data(node: Node, context: Context) -> object:
+    for facts in (context.facts, *context.profile.values()):
+        data, indices = (facts.shape(value) or () for value in operands(node, 2))
+        if any(isinstance(a, int) and isinstance(b, int) and b > a for a, b in zip(data, indices)):
+            return f"data {show(data)}, indices {show(indices)}"
+    return False
+
+
+def _ranking_axis(node: Node, context: Context, rank: int) -> int:
+    if node.op_type == "Hardmax" and context.opset < 13:
+        return rank - 1  # it ranks the flattened tail
+    return int(attribute(node, "axis", 0 if node.op_type.startswith("Arg") else -1)) % rank
+
+
+def _ranks_an_early_axis(node: Node, context: Context) -> bool:
+    rank = context.rank(operand(node, 0)) or 0
+    return rank > 4 and _ranking_axis(node, context, rank) < rank - 4
+
+
+def _on_the_last_axis(node: Node, context: Context) -> Fix:
+    rank = context.rank(node.inputs[0]) or 0
+    axis = _ranking_axis(node, context, rank)
+    order = [*range(axis), *range(axis + 1, rank), axis]
+    back = [order.index(each) for each in range(rank)]
+
+    def transposed(op: Ops) -> list[Value]:
+        """Move the axis to the end, and back."""
+        results = op.copy(node, [op.Transpose(node.inputs[0], perm=order), *node.inputs[1:]], axis=rank - 1)
+        kept = attribute(node, "keepdims", 1)
+        return [op.Transpose(each, perm=back) if kept else each for each in results]
+
+    return safe(transposed)
+
+
+def _as_matrix(node: Node, _: Context) -> Fix:
+    def ranked_as_row(op: Ops) -> Value:
+        """Work on a matrix of one row."""
+        (result,) = op.copy(node, [op.Unsqueeze(node.inputs[0], [0])], axis=1)
+        return op.Squeeze(result, [0])
+
+    return safe(ranked_as_row)
+
+
+def _hardmax_length_varies(node: Node, context: Context) -> bool:
+    x = operand(node, 0)
+    axis = attribute(node, "axis", -1 if context.opset >= 13 else 1)
+    axes = slice(axis, (axis + 1 or None) if context.opset >= 13 else None)
+    if context.profile:
+        return len({(facts.shape(x) or ())[axes] for facts in context.profile.values()}) > 1
+    return bool(dynamic(0, axes)(node, context))
+
+
+def _last_chunk_is_negative(node: Node, context: Context) -> bool:
+    count, length = (
+        attribute(node, "num_outputs"),
+        context.static_size(operand(node, 0), attribute(node, "axis", 0)),
+    )
+    return bool(count and length and -(-length // count) * (count - 1) > length)
+
+
+ROWS = [
+    Attribute(
+        "ScatterND",
+        "10.0..10.8",
+        'reduction="none" spelled out',
+        given("reduction", lambda reduction: reduction == "none"),
+        "The dynamo exporter writes the default, and the parser refuses the attribute whatever it holds.",
+        cure=changed("drop the attribute, which holds the default", reduction=None),
+    ),
+    Attribute(
+        "ScatterND",
+        "10.0.., rtx",
+        "a reduction",
+        given("reduction", lambda reduction: reduction != "none"),
+        f"{_REDUCTION_ORIGIN} Use a one-hot mask and a MatMul or a reduction.",
+    ),
+    Attribute(
+        "ScatterElements",
+        "rtx",
+        "a reduction",
+        given("reduction", lambda reduction: reduction != "none"),
+        f"{_REDUCTION_ORIGIN} Classic TensorRT has a plugin for it from 10.0; TensorRT-RTX has none.",
+    ),
+    Attribute(
+        "ScatterElements",
+        "10.0..",
+        "a reduction other than add, mul, max or min",
+        given("reduction", lambda reduction: reduction not in ("none", "add", "mul", "max", "min")),
+        "For a mean, add the values and the counts, and divide.",
+    ),
+    OperandShape(
+        "Scatter ScatterElements",
+        ALL,
+        "indices that are longer than the data along an axis",
+        _more_indices_than_data,
+        "ONNX allows that along `axis`. Scatter into a longer tensor and slice it, or scatter in parts.",
+    ),
+    OperandShape(
+        "GatherElements",
+        "8.0",
+        "a dynamic shape",
+        lambda node, context: dynamic(0)(node, context) or dynamic(1)(node, context),
+        "Export with fixed input sizes.",
+    ),
+    Attribute(
+        "ArgMax ArgMin Hardmax TopK",
+        "7.2.., rtx-..1.5",
+        "an axis that is not among the last four",
+        _ranks_an_early_axis,
+        "Transpose that axis to the end.",
+        cure=_on_the_last_axis,
+    ),
+    OperandShape(
+        "ArgMax ArgMin Hardmax",
+        "8.0.., rtx",
+        "a vector",
+        ranked(lambda rank: rank == 1),
+        "The layer behind it needs two axes; `argmax()` without a dim flattens to one. Add an axis.",
+        cure=_as_matrix,
+    ),
+    OperandShape(
+        "Hardmax",
+        ALL,
+        "an axis whose length varies",
+        _hardmax_length_varies,
+        "Compare the ArgMax with a Range instead, or give that dimension a single size.",
+    ),
+    OperandShape(
+        "DepthToSpace SpaceToDepth",
+        ALL,
+        "other than four axes",
+        ranked(lambda rank: rank != 4),
+        "ONNX itself asks for NCHW. Merge or add batch axes with a Reshape.",
+    ),
+    OperandShape(
+        "ReverseSequence",
+        "..8.5",
+        "a dynamic batch",
+        lambda node, context: dynamic(0, slice(axis := attribute(node, "batch_axis", 1), axis + 1))(
+            node, context
+        ),
+        "Export with a fixed batch size.",
+    ),
+    Attribute(
+        "Split",
+        "10.0.., rtx",
+        "more outputs than chunks of the rounded-up length",
+        _last_chunk_is_negative,
+        "ONNX leaves that case undefined. Give the lengths in the input `split`.",
+    ),
+]
