@@ -7,7 +7,7 @@ from .lint.ops import Ops
 from .lint.problems import Declined, Fix, Problem, interface, rejected, safe, slow, unsafe, wrong_result
 from .lint.rules import Rule, lowering, model_rule, page, rule
 from .lint.surgery import GraphSurgery
-from .model.dims import Dim, Shape, Size, is_static, show, volume
+from .model.dims import Dim, Shape, Size, fresh, is_static, show, volume
 from .model.facts import Facts
 from .model.infer_control import runs_out
 from .model.infer_sizes import BROADCASTING
@@ -40,6 +40,7 @@ __all__ = [
     "Value",
     "all_targets",
     "attribute",
+    "fresh",
     "interface",
     "is_static",
     "is_used",

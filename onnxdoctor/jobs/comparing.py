@@ -1,6 +1,7 @@
 """`compare`."""
 
 from ..model.facts import Facts
+from ..model.padded import padded_outputs
 from ..model.reader import Source, read
 from ..results import Comparison
 from ..settings import Settings
@@ -20,6 +21,6 @@ def compare_models(source: Source, other: Source, settings: Settings) -> Compari
             documents[0].model, [Original(first), Original(first, sessions.REFERENCE)], settings
         )
         try:
-            return comparer.compare(second, tolerance)
+            return comparer.compare(second, tolerance, padded=padded_outputs(documents[1].model))
         finally:
             comparer.close()

@@ -10,6 +10,7 @@ import onnx
 from ..lint.discovery import Catalogue
 from ..lint.rewriter import Choice, Rewritten, rewrite
 from ..model.facts import Facts
+from ..model.padded import padded_outputs
 from ..model.reader import Source, read
 from ..model.walk import real_inputs
 from ..model.writer import Snapshot
@@ -85,7 +86,9 @@ class Proof:
         allowed = [fix.tolerance for _, fix in rewritten.applied if fix.tolerance]
         tolerance = Tolerance(max(allowed), overall=True) if allowed else self._tolerance
         inputs = [value.name or "" for value in real_inputs(document.model.graph)]
-        return self._comparer.compare(self._scratch.repeatable(document) or path, tolerance, inputs)
+        return self._comparer.compare(
+            self._scratch.repeatable(document) or path, tolerance, inputs, padded_outputs(document.model)
+        )
 
     def _differs_after(self, count: int) -> bool:
         document = read(self._source)

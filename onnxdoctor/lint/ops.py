@@ -1,7 +1,7 @@
 """Build nodes for a rewrite: `op.MatMul(a, op.Transpose(b, perm=[1, 0]))`."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, cast, overload
 
 import numpy as np
@@ -10,6 +10,7 @@ import onnx_ir as ir
 
 from ..model.copier import Copier
 from ..model.infer_node import Conflict, infer_node
+from ..model.padded import Padded
 from ..model.walk import schema
 from ..model.weights import Array
 from .context import Context
@@ -39,6 +40,7 @@ class Ops:
         self.context = context
         self.nodes: list[ir.Node] = []
         self.initializers: list[ir.Value] = []
+        self.counts: dict[ir.Value, Padded] = {}
         self._stem, self._replaced = stem, replaced
         self._constants: dict[object, ir.Value] = {}
         self._depth = 0
@@ -129,6 +131,47 @@ class Ops:
                 value.type, value.shape = (None, None) if not node.domain else (value.type, value.shape)
             self._add(node)
         return results
+
+    def loop(
+        self, trips: ir.Value, state: Sequence[ir.Value], step: Callable[..., Sequence[ir.Value]]
+    ) -> list[ir.Value]:
+        """A Loop of at most `trips` passes, a scalar. Returns the last state.
+
+        `step(index, *state)` builds the body with these same `Ops`. It returns whether to go on, and
+        then the new state, in the same shapes.
+        """
+        facts, names, go = self.context.facts, self.context.document.names, self.constant(True)
+        inputs = [ir.Value(name=names.fresh(f"{self._stem}/state")) for _ in (trips, go, *state)]
+        for inner, outer in zip(inputs, (trips, go, *state)):
+            facts.assume(inner, facts.shape(outer), facts.dtype(outer))
+        outside, constants, self.nodes = self.nodes, dict(self._constants), []
+        try:
+            results = [self.Identity(value) for value in step(inputs[0], *inputs[2:])]
+        finally:
+            body, self.nodes, self._constants = self.nodes, outside, constants
+            self.nodes += body  # so that a failure detaches them
+        del self.nodes[-len(body) :]
+        for value in (*inputs, *results):
+            dtype, shape = facts.dtype(value), facts.shape(value)
+            value.type = None if dtype is None else ir.TensorType(dtype)
+            if shape is not None:
+                value.shape = ir.Shape([dim if isinstance(dim, int) else None for dim in shape])
+        graph = ir.Graph(inputs, results, nodes=body, name=names.fresh(f"{self._stem}/body"))
+        return list(self.Loop(trips, go, *state, body=graph, outputs=len(state)))
+
+    def append_count(
+        self, count: ir.Value, name: str, padded: Mapping[ir.Value, Sequence[int]], limit: int | None = None
+    ) -> None:
+        """Append an output: the int64 scalar that says how much of the `padded` axes of outputs is valid.
+
+        Valid entries come first, and the comparison looks at them only. A count above `limit` says that
+        some did not fit.
+        """
+        value = self.Identity(count)
+        value.name = self.context.document.names.fresh(name)
+        value.type, value.shape = ir.TensorType(ir.DataType.INT64), ir.Shape([])
+        outputs = {output.name or "": list(axes) for output, axes in padded.items()}
+        self.counts[value] = Padded(value.name, outputs, limit)
 
     def current(self, value: ir.Value) -> ir.Value:
         """`value`, or what an earlier fix of this round has put in its place."""

@@ -85,7 +85,7 @@ class _Loop:
         waiting: list[tuple[NeedsOpset, Hit]] = []
         for hit, fix, chosen in sorted(work, key=lambda item: item[1].whole_graph):
             done = len(self._result.applied)
-            if done == self._limit or (fix.whole_graph and done > before):
+            if (self._limit is not None and done >= self._limit) or (fix.whole_graph and done > before):
                 break
             try:
                 self._apply(edits, hit, fix, chosen)
@@ -93,8 +93,17 @@ class _Loop:
                 waiting.append((need, hit))
         if len(self._result.applied) > before:
             edits.finish()
+            self._credit(work)
             return True
         return any(self._raise_opset(*each) for each in sorted(waiting, key=lambda each: each[0].version))
+
+    def _credit(self, work: list[tuple[Hit, Fix, Rewrite]]) -> None:
+        """One fix of the whole graph may have removed the nodes of several problems that share it."""
+        applied = self._result.applied
+        last = applied[-1][1]
+        if last.whole_graph:
+            gone = [hit for hit, fix, _ in work if fix is last and hit.node and hit.node.graph is None]
+            applied += [(hit.finding, last) for hit in gone if not self._edits[_identity(hit)]]
 
     def _apply(self, edits: Round, hit: Hit, fix: Fix, chosen: Rewrite) -> None:
         rule, node, identity = hit.finding.rule, hit.node, _identity(hit)

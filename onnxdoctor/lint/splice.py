@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import onnx_ir as ir
 
 from ..model import structure
+from ..model.padded import record
 from ..model.walk import is_used, reads, walk
 from .checker import node_label
 from .context import Context
@@ -49,6 +50,9 @@ class Round:
         for old, new in pairs.items():
             self._replace(op, old, op.current(new), made, new_nodes)
         self._insert(op, node, rule)
+        for count, padded in op.counts.items():
+            self._context.graph.outputs.append(count)
+            record(self._context.document.model, padded)
         self.made = op.nodes
         return True
 

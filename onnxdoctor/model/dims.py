@@ -62,6 +62,10 @@ class Size:
     __radd__ = __add__
     __rmul__ = __mul__
 
+    @property
+    def names(self) -> set[str]:
+        return {name for names, _ in self.terms for name in names}
+
     def is_nonnegative(self) -> bool:
         return all(factor > 0 for _, factor in self.terms)
 

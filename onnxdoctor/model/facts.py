@@ -4,6 +4,7 @@ Inference goes node by node. A node that fails spoils only what follows it, and 
 fix makes can be added one at a time.
 """
 
+import copy
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -105,6 +106,20 @@ class Facts:
         """A small integer or boolean tensor, flat. An entry is a number, a `Size`, or None if unknown."""
         array = self._small(value)
         return None if array is None else list(array.flat)
+
+    def fork(self) -> "Facts":
+        """A copy that can be told more, and inferred again, without changing this one."""
+        other = copy.copy(self)
+        vars(other).update({name: copy.copy(v) for name, v in vars(self).items() if type(v) in (dict, set)})
+        return other
+
+    def assume(self, value: ir.Value, shape: Shape | None, dtype: ir.DataType | None = None) -> None:
+        """Take this for the value's shape. Nodes that read it must be inferred again."""
+        self._infos[value] = self.info(value)._replace(shape=shape, dtype=dtype or self.dtype(value))
+
+    def assume_entries(self, value: ir.Value, entries: Sequence[Any]) -> None:
+        """Take these for the contents of a small integer tensor."""
+        self._entries[value] = np.array(entries, object).reshape(self.shape(value))  # type: ignore[arg-type]
 
     def declared(self, value: ir.Value, *, keep_names: bool = False) -> Info:
         """What the file says. Names of dimensions are trusted only on the model's inputs."""

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,14 @@ import onnx_ir as ir
 
 from ..child import Child, ChildError
 from ..model.dims import show
+from ..model.padded import Padded
 from ..model.profile import InputSizes
 from ..results import Comparison
 from ..settings import Settings
 from . import sessions
 from .closeness import Difference, Tolerance, difference
 from .samples import CannotSample, Feeds, make_feeds, sample_shapes
+from .trimming import NOTHING_VALID, trim
 from .user_inputs import load_inputs
 
 SAMPLES = 3
@@ -81,7 +83,9 @@ class Comparer:
     def _run(self, runner: str, path: Path, feeds: Feeds) -> dict[str, Any]:
         return _child.call(sessions.run, runner, str(path), feeds, seconds=self._settings.timeout)
 
-    def compare(self, path: Path, tolerance: Tolerance, freed: Iterable[str] = ()) -> Comparison:
+    def compare(
+        self, path: Path, tolerance: Tolerance, freed: Iterable[str] = (), padded: Sequence[Padded] = ()
+    ) -> Comparison:
         """`freed` names the inputs that had an initializer in the original and have none in this model."""
         if not self._cases:
             return Comparison(status="not compared", detail=self._failure)
@@ -94,17 +98,30 @@ class Comparer:
             detail = f"the original runs, and this model does not: {_brief(error)}"
             return Comparison(status="different", reference=reference, detail=detail)
         shapes, largest, detail, differs = [], 0.0, "", False
+        overflow, empty = "", True
         for (feeds, expected), actual in zip(self._cases, results):
-            found = difference(expected, actual, tolerance)
-            if found.excess > 1 and self._is_unstable(feeds, expected, found, tolerance):
+            trimmed = trim(padded, expected, actual)
+            found = difference(trimmed.expected, trimmed.actual, tolerance)
+            overflow = overflow or trimmed.overflow
+            if found.excess > 1 and trimmed.overflow:
+                continue  # the entries that were dropped may have had a say in the others
+            if (
+                found.excess > 1
+                and found.output in expected
+                and self._is_unstable(feeds, expected, found, tolerance)
+            ):
                 detail = "a sample was left out: rounding alone changes the original's result as much"
                 continue
             shapes.append({name: array.shape for name, array in feeds.items()})
-            largest = max(largest, found.largest)
+            largest, empty = max(largest, found.largest), empty and trimmed.empty
             if differs := found.excess > 1:
                 where = ", ".join(f"{name} {show(shape)}" for name, shape in shapes[-1].items())
                 detail = f"'{found.output}' {found.description}" + (f", for {where}" if where else "")
                 break
+        if overflow and not shapes and not detail:
+            return Comparison(status="not compared", reference=reference, detail=overflow)
+        if not differs:
+            detail = "; ".join(filter(None, (detail, overflow, NOTHING_VALID if empty else "")))
         return Comparison(
             status="different" if differs or not shapes else "same",
             reference=reference,

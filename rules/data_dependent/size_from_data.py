@@ -24,6 +24,7 @@ _ON_THE_HOST = f"""{_PLAIN} Abs And CastLike Ceil Clip Cos Dropout Elu Equal Erf
     GatherElements GatherND Gelu Gemm Greater GreaterOrEqual HardSigmoid IsNaN LeakyRelu Less LessOrEqual Log
     MatMul Mean Mod Neg Not Or Pad Pow Reciprocal ReduceL2 ReduceMean Relu Round Sigmoid Sign Sin Softplus
     Split Sqrt Sum Tanh Tile Transpose Trilu Where Xor"""
+_RECURRENT = ("GRU", "LSTM", "RNN", "com.microsoft::DynamicQuantizeLSTM")
 _SPLIT = (
     "Cut the model in two at that tensor: the first engine returns the size, and the second takes it as "
     "an int64 input, with a range in its profile. Or export with a fixed largest size and a mask."
@@ -146,7 +147,7 @@ def _reached(context: Context, through: str) -> dict[Node, Sized]:
 
 def _before_recurrence_and_resize(context: Context) -> set[Value]:
     found = context.flow.live
-    for kinds, axis in ((("Resize", "Upsample"), -1), (("GRU", "LSTM", "RNN"), 0)):
+    for kinds, axis in ((("Resize", "Upsample"), -1), (_RECURRENT, 0)):
         nodes = [n for n in walk(context.graph) if op_id(n) in kinds and not found.isdisjoint(n.outputs)]
         dynamic = [x for n in nodes if (x := n.inputs[0]) and context.static_size(x, axis) is None]
         found = context.flow.upstream(dynamic, through_shapes=True)
