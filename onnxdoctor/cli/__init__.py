@@ -1,6 +1,5 @@
 """The command line: parse, call, print. onnx is imported inside commands, so `--help` is quick."""
 
-import os
 import signal
 import sys
 from typing import Annotated
@@ -11,6 +10,7 @@ from .. import __version__
 from ..errors import OnnxDoctorError
 from . import build, check, compare, explain, fix, init, reduce, reference
 from .output import complain
+from .startup import tune
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -46,7 +46,7 @@ def _root(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that clean-up runs
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads costs more than they save
+    tune()
     run()
 
 

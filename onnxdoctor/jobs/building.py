@@ -9,10 +9,10 @@ from ..builder.engine import Answer
 from ..builder.run import builder_for, make_profile, run_builder, trtexec_command
 from ..errors import OnnxDoctorError, UsageError
 from ..lint.discovery import Catalogue
+from ..model.atomic import atomically
 from ..model.document import Document
 from ..model.reader import Source, read
 from ..model.walk import real_inputs, walk
-from ..model.writer import atomically
 from ..results import BuildResult, CheckResult, EngineTensor, Finding
 from ..settings import Settings
 from ..targets import find_target

@@ -1,5 +1,6 @@
 """`fix`: rewrite, compare, build, and only then write."""
 
+import contextlib
 import os
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,7 +12,8 @@ from ..lint.discovery import Catalogue
 from ..lint.problems import Fix, Rewrite
 from ..lint.rewriter import rewrite
 from ..model.document import Document
-from ..model.reader import Source
+from ..model.reader import Source, read
+from ..model.writer import Snapshot
 from ..results import FixResult
 from ..settings import Settings
 from .building import build_file
@@ -63,9 +65,33 @@ def fix_model(
     if destination is None or plan.dry_run:
         return result
     settings.progress(f"writing {destination}")
+    return replace(
+        result, output=destination, notes=(*result.notes, *_write(snapshot, destination, document, plan))
+    )
+
+
+def _write(snapshot: Snapshot, destination: Path, document: Document, plan: FixPlan) -> list[str]:
+    """Returns notes about data files."""
+    stale = set() if plan.in_place else _data_of_earlier_result(destination) - document.external_files
     files = snapshot.save(destination)
+    for file in stale:
+        with contextlib.suppress(OSError):
+            file.unlink()
     notes = [f"the weights are in {file}, which must stay beside the model" for file in files[1:]]
-    return replace(result, output=destination, notes=(*result.notes, *notes))
+    if plan.in_place:  # another model may share it
+        notes += [
+            f"the model no longer uses {file}, which was left" for file in sorted(document.external_files)
+        ]
+    return notes
+
+
+def _data_of_earlier_result(path: Path) -> set[Path]:
+    if not path.name.endswith(".fixed.onnx") or path.is_symlink():
+        return set()
+    try:
+        return {file for file in read(path).external_files if file.name.startswith(f"{path.name}.")}
+    except ModelError:
+        return set()
 
 
 def _destination(source: Source, document: Document, plan: FixPlan) -> Path | None:

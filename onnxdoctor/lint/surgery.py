@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 import onnx
 
+from ..model.fidelity import node_key
 from ..model.reader import read
 from ..model.writer import Snapshot
 from .ops import Ops
@@ -68,7 +69,7 @@ def _restore(original: onnx.GraphProto, untouched: onnx.GraphProto, edited: onnx
 
 def _restore_parts(original: Iterable[Part], untouched: Iterable[Part], edited: Iterable[Part]) -> None:
     def key(part: Part) -> str:
-        return next(filter(None, part.output), "") if isinstance(part, onnx.NodeProto) else part.name
+        return node_key(part) if isinstance(part, onnx.NodeProto) else part.name
 
     before, same = ({key(part): part for part in parts} for parts in (original, untouched))
     for part in edited:

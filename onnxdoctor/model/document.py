@@ -39,10 +39,8 @@ class Document:
     unsorted: list[ir.Node] = field(default_factory=list)
     """Nodes that stood in the file before one of their inputs."""
     calls: list[Call] = field(default_factory=list)
-    described: set[str] = field(default_factory=set)
-    """Names that had a value_info in the file."""
-    extras: onnx.ModelProto = field(default_factory=onnx.ModelProto)
-    """The parts of the file that onnx-ir does not carry."""
+    source: onnx.ModelProto = field(default_factory=onnx.ModelProto)
+    """The file as it was read, less its weights."""
 
     @property
     def opset(self) -> int:
@@ -54,7 +52,7 @@ class Document:
 
     def replace_graph(self, other: "Document") -> None:
         """Take over another document's graph, in which this one's functions are expanded."""
-        self.model.graph, self.described = other.model.graph, other.described
+        self.model.graph = other.model.graph
         self.unsorted = []
         for call in self.calls:
             call.keep_expanded = True

@@ -17,12 +17,10 @@ from .document import Document
 from .functions import expand_calls
 from .sniff import not_a_model
 from .walk import graphs
-from .weights import LARGE, RAW_DATA, Span, StoredTensor, external_span
+from .weights import LARGE, RAW_DATA, Span, StoredTensor, external_span, new_reference
 
 Source = str | os.PathLike[str] | onnx.ModelProto
 _PACKED_LIKE_RAW = {4: onnx.TensorProto.FLOAT, 10: onnx.TensorProto.DOUBLE}
-_INLINE = "\0inline:"
-"""Marks a skipped weight. No file has this name, and `external_span` refuses a model's own use of it."""
 
 logging.getLogger("onnx_ir").addHandler(logging.NullHandler())
 
@@ -69,7 +67,7 @@ def _skeleton(data: wire.Buffer, path: Path) -> tuple[onnx.ModelProto, dict[str,
             elsewhere = tensor.raw_data or tensor.float_data or tensor.double_data or tensor.data_location
             if elsewhere or _PACKED_LIKE_RAW.get(number, tensor.data_type) != tensor.data_type:
                 return None
-            location = f"{_INLINE}{len(spans)}"
+            location = new_reference()
             spans[location] = Span(path, body, last - body, number)
             tensor.data_location = onnx.TensorProto.EXTERNAL
             del tensor.external_data[:]
@@ -93,13 +91,12 @@ def _skeleton(data: wire.Buffer, path: Path) -> tuple[onnx.ModelProto, dict[str,
 
 
 def _document(proto: onnx.ModelProto, path: Path | None, spans: dict[str, Span]) -> Document:
-    described = _screen(proto)
+    _screen(proto)
     try:
         model = ir.serde.deserialize_model(proto)
         if "ai.onnx" in model.opset_imports:
             model.opset_imports.setdefault("", model.opset_imports.pop("ai.onnx"))
-        document = Document(model, path, described=described)
-        document.extras.training_info.extend(proto.training_info)
+        document = Document(model, path, source=proto)
         structure.check_opsets(model)
         for root in document.roots():
             structure.check_names(root)
@@ -123,11 +120,10 @@ def _proto_graphs(proto: onnx.ModelProto) -> Iterator[onnx.GraphProto]:
                 yield graph
 
 
-def _screen(proto: onnx.ModelProto) -> set[str]:
-    """Refuse what onnx-ir would drop in silence. Returns the names that have a value_info."""
+def _screen(proto: onnx.ModelProto) -> None:
+    """Refuse what onnx-ir would drop in silence."""
     if not proto.graph.output:
         raise structure.invalid("the graph has no outputs")
-    described: set[str] = set()
     for graph in _proto_graphs(proto):
         if graph.sparse_initializer:
             raise _sparse()
@@ -139,8 +135,6 @@ def _screen(proto: onnx.ModelProto) -> set[str]:
             stored.add(tensor.name)
         if "" in names or "" in stored:
             raise structure.invalid("an input or an initializer has no name")
-        described.update(info.name for info in graph.value_info)
-    return described
 
 
 def _sparse() -> ModelError:
@@ -168,21 +162,29 @@ def _explain(error: BaseException) -> ModelError:
     return structure.invalid(f"the model is malformed: {text[:200]}")
 
 
+def _misfit(tensor: ir.TensorProtocol) -> ModelError:
+    return structure.invalid(f"the data of the tensor '{tensor.name}' do not fit its shape")
+
+
 def _attach_weights(document: Document, graph: ir.Graph, spans: dict[str, Span]) -> None:
     def attach(tensor: ir.TensorProtocol) -> ir.TensorProtocol:
         if any(size < 0 for size in tensor.shape.numpy()) or tensor.dtype == ir.DataType.UNDEFINED:
             raise structure.invalid(f"the tensor '{tensor.name}' has no valid type and shape")
         if not isinstance(tensor, ir.ExternalTensor):
-            if tensor.dtype != ir.DataType.STRING and tensor.size:
-                tensor.numpy()  # raises if the data do not fit the shape
+            if isinstance(tensor, ir.TensorProtoTensor) and len(tensor.raw.raw_data) != tensor.nbytes:
+                try:
+                    tensor.numpy()
+                except (ValueError, AssertionError) as error:
+                    raise _misfit(tensor) from error
             return tensor
-        span = spans.get(os.fspath(tensor.location))
-        if span is None:
+        location = os.fspath(tensor.location)
+        if location not in spans:
             span = external_span(tensor, document.path)
             document.external_files.add(span.path)
-        elif span.length != tensor.nbytes:
-            raise structure.invalid(f"the data of the tensor '{tensor.name}' do not fit its shape")
-        return StoredTensor(tensor, span)
+            return StoredTensor(tensor, span)
+        if spans[location].length != tensor.nbytes:
+            raise _misfit(tensor)
+        return StoredTensor(tensor, spans[location], location)
 
     for value in graph.initializers.values():
         assert value.const_value is not None

@@ -14,7 +14,7 @@ _SIGNATURES = [
         _EXPORT,
     ),
     (8, (b'{"',), "a safetensors checkpoint", _EXPORT),
-    (0, (b"ftrt", b"ptrt"), "a TensorRT engine", "Check the ONNX file that it was built from."),
+    (0, (b"ftrt", b"ptrt", b"vtrt"), "a TensorRT engine", "Check the ONNX file that it was built from."),
     (4, (b"ORTM",), "an ORT-format model", "Check the ONNX file that it was converted from."),
     (4, (b"TFL3",), "a TensorFlow Lite model", "Convert it to ONNX with tf2onnx."),
     (0, (b"\x89HDF",), "an HDF5 file, such as a Keras model", "Convert it to ONNX with tf2onnx."),

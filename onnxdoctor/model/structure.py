@@ -5,7 +5,7 @@ import heapq
 import onnx_ir as ir
 
 from ..errors import ModelError
-from .walk import graphs, reads, walk
+from .walk import graphs, reads, values, walk
 
 EXPORT_AGAIN = "The tool that last edited the model broke it. Go back to the file as it was exported."
 
@@ -20,6 +20,7 @@ def check_names(root: ir.Graph) -> None:
         if len(set(names)) < len(names):
             twice = next(name for name in names if names.count(name) > 1)
             raise invalid(f"the input '{twice}' is defined twice")
+        _check_text(graph)
         for node in graph:
             for value in node.inputs:
                 if value is not None and value.graph is None:
@@ -27,6 +28,19 @@ def check_names(root: ir.Graph) -> None:
         for value in graph.outputs:
             if value.producer() is None and not value.is_graph_input() and not value.is_initializer():
                 raise invalid(f"the output '{value.name}' is not defined: no node produces it")
+
+
+def _check_text(graph: ir.Graph) -> None:
+    """protobuf hands over a string that is not UTF-8 as bytes, and will not write it again."""
+    texts: list[object] = [graph.name, graph.doc_string]
+    for node in graph:
+        texts += (node.name, node.op_type, node.domain, node.doc_string, *node.attributes)
+    for value in values(graph):
+        texts += (value.name, value.doc_string)
+    if found := next((text for text in texts if isinstance(text, bytes)), None):
+        raise invalid(
+            f"it has text that is not UTF-8, as ONNX requires: {found[:60]!r}", "Export it with ASCII names."
+        )
 
 
 def check_opsets(model: ir.Model) -> None:

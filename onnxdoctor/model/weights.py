@@ -45,12 +45,17 @@ class Span:
                 yield chunk
 
 
+def new_reference() -> str:
+    """Random, so that no model can have it for a location of its own."""
+    return REFERENCE + os.urandom(12).hex()
+
+
 class StoredTensor(ir.ExternalTensor):
     """A tensor whose bytes are a `Span`. It serialises as a reference, and caches nothing."""
 
-    def __init__(self, like: ir.TensorProtocol, span: Span) -> None:
+    def __init__(self, like: ir.TensorProtocol, span: Span, reference: str | None = None) -> None:
         super().__init__(
-            f"{REFERENCE}{id(self)}",
+            reference or new_reference(),
             None,
             None,
             like.dtype,

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import secrets
 from collections.abc import Iterable, Iterator, Sized
 from pathlib import Path
 from typing import IO, cast
@@ -11,10 +10,11 @@ import onnx
 import onnx_ir as ir
 
 from ..errors import OnnxDoctorError
-from . import wire
+from . import fidelity, wire
+from .atomic import atomically, sync
 from .document import Document
 from .walk import graphs
-from .weights import LARGE, RAW_DATA, REFERENCE, Span, StoredTensor
+from .weights import LARGE, RAW_DATA, REFERENCE, Span, StoredTensor, new_reference
 
 PROTOBUF_LIMIT = 2**31 - 1
 _ALIGNMENT = 4096
@@ -48,8 +48,7 @@ class Snapshot:
             for graph in (graph for root in document.roots() for graph in graphs(root)):
                 self._refer_to_weights(graph, restore)
             self.skeleton = ir.serde.serialize_model(document.model)
-        self.skeleton.MergeFrom(document.extras)
-        _forget_added_descriptions(self.skeleton.graph, document.described)
+        fidelity.restore(self.skeleton, document.source)
 
     def _refer_to_weights(self, graph: ir.Graph, restore: contextlib.ExitStack) -> None:
         for value in graph.initializers.values():
@@ -57,7 +56,7 @@ class Snapshot:
             if isinstance(tensor, StoredTensor):
                 self._weights[os.fspath(tensor.location)] = tensor.span
             elif isinstance(tensor, ir.Tensor) and tensor.nbytes >= LARGE:
-                location = f"{REFERENCE}{id(tensor)}"
+                location = new_reference()
                 self._weights[location] = _InMemory(tensor)
                 restore.callback(setattr, value, "const_value", tensor)
                 value.const_value = ir.ExternalTensor(
@@ -93,7 +92,7 @@ class Snapshot:
         try:
             with atomically(path) as file, atomically(data) as data_file:
                 file.writelines(_chunks(self._pieces((data.name, data_file))))
-                file.flush()
+                sync(file)  # the slow and fallible steps come before either file has its name
         except OSError:
             data.unlink(missing_ok=True)
             raise
@@ -127,54 +126,3 @@ class Snapshot:
 def _chunks(pieces: Iterable[Sized]) -> Iterator[bytes]:
     for piece in pieces:
         yield from (piece,) if isinstance(piece, bytes) else cast(_Weight, piece).chunks()
-
-
-def _forget_added_descriptions(root: onnx.GraphProto, described: set[str]) -> None:
-    """onnx-ir gives every initializer a value_info."""
-    pending = [root]
-    while pending:
-        graph = pending.pop()
-        added = {tensor.name for tensor in graph.initializer} - described
-        kept = [info for info in graph.value_info if info.name not in added]
-        del graph.value_info[:]
-        graph.value_info.extend(kept)
-        pending += [attr.g for node in graph.node for attr in node.attribute if attr.HasField("g")]
-
-
-@contextlib.contextmanager
-def atomically(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the name `path` only once it is whole and on disk."""
-    partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
-    try:
-        with _nameless(partial) as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        if path.exists():
-            partial.chmod(path.stat().st_mode & 0o777)
-        partial.replace(path)
-    finally:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-
-
-@contextlib.contextmanager
-def _nameless(path: Path) -> Iterator[IO[bytes]]:
-    """Where the system can, the file has no name until it is closed, so that even a kill leaves nothing."""
-    try:
-        links = os.open("/proc/self/fd", os.O_RDONLY)
-        try:
-            descriptor = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
-        except BaseException:
-            os.close(links)
-            raise
-    except (AttributeError, OSError):
-        with path.open("xb") as file:
-            yield file
-        return
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            yield file
-            os.link(str(descriptor), path, src_dir_fd=links)
-    finally:
-        os.close(links)

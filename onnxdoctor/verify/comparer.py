@@ -44,7 +44,7 @@ class Comparer:
     def __init__(self, model: ir.Model, originals: Iterable[Original], settings: Settings) -> None:
         self._settings = settings
         self._cases: list[tuple[Feeds, dict[str, Any]]] = []
-        self._failure = ""
+        self._failure, self._was_stopped = "", False
         # An input with an initializer may lose it in a fix, and must then be fed what it held.
         self._defaults = {
             v.name or "": v.const_value for v in model.graph.inputs if v.const_value is not None
@@ -54,7 +54,7 @@ class Comparer:
         try:
             for self._original in originals:
                 self._run_original(samples)
-                if self._cases:
+                if self._cases or self._was_stopped:
                     break
         except CannotSample as error:
             self._failure = str(error)
@@ -75,6 +75,7 @@ class Comparer:
                 self._cases.append((feeds, self._run(self._original.runner, self._original.path, feeds)))
             except ChildError as error:
                 self._failure = self._failure or f"onnxruntime cannot run the original: {_brief(error)}"
+                self._was_stopped = error.fatal
                 if error.fatal or "Load model" in str(error) or "NOT_IMPLEMENTED" in str(error):
                     return
             if len(self._cases) == SAMPLES and not self._settings.inputs:
