@@ -3,6 +3,7 @@
 from onnx_ir import DataType, Graph, Node, Value
 
 from .lint.context import Context
+from .lint.downgrade import restore_opset_12
 from .lint.ops import Ops
 from .lint.problems import Declined, Fix, Problem, interface, rejected, safe, slow, unsafe, wrong_result
 from .lint.rules import Rule, lowering, model_rule, page, rule
@@ -52,6 +53,7 @@ __all__ = [
     "page",
     "pooled_size",
     "rejected",
+    "restore_opset_12",
     "rule",
     "runs_out",
     "safe",

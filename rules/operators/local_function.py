@@ -19,7 +19,7 @@ def local_function(context: Context) -> Iterator[Problem]:
     its place. The fix puts the function's body where the call was.
     """
     target = context.target
-    calls = [call for call in context.document.calls if not call.keep_expanded]
+    calls = context.calls
     taken = [call for call in calls if call.node.op_type in target.ops]
     refused = [
         call

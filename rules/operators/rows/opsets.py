@@ -1,6 +1,6 @@
 """Spellings that belong to an opset which the parser cannot read."""
 
-from onnxdoctor.rule_api import Context, Node, operand
+from onnxdoctor.rule_api import Context, Fix, Node, operand, restore_opset_12, safe
 
 from ..restriction import ALL, REDUCTIONS, Opset
 
@@ -9,6 +9,10 @@ _CONVERT = "Export at a later opset, or convert the model with `onnx.version_con
 
 def _ranks_differ(node: Node, context: Context) -> bool:
     return context.opset < 7 and len({context.rank(value) for value in node.inputs if value} - {None}) > 1
+
+
+def _to_opset_12(_: Node, context: Context) -> Fix:
+    return safe(lambda _: restore_opset_12(context), "convert the model to opset 12", whole_graph=True)
 
 
 ROWS = [
@@ -27,5 +31,6 @@ ROWS = [
         lambda node, context: context.opset >= 13 and operand(node, 1) is not None,
         "The parser looks only for the attribute of opset 11: it fails, or goes on as if none were given. "
         "Export with `opset_version=11`.",
+        cure=_to_opset_12,
     ),
 ]
