@@ -7,7 +7,7 @@ from typing import Unpack
 from .config import load_config
 from .jobs.building import build_model
 from .jobs.checking import check_model
-from .jobs.comparing import compare_models
+from .jobs.comparing import compare_models, compare_with_engine
 from .jobs.fixing import FixPlan, fix_model
 from .model.reader import Source
 from .results import BuildResult, CheckResult, Comparison, FixResult
@@ -52,6 +52,8 @@ def build(model: Source, *, save_engine: _Path | None = None, **options: Unpack[
     return build_model(model, _settings(model, options), None if save_engine is None else Path(save_engine))
 
 
-def compare(model: Source, other: Source, **options: Unpack[Options]) -> Comparison:
-    """Compare the results of two models in onnxruntime."""
+def compare(model: Source, other: Source | None = None, **options: Unpack[Options]) -> Comparison:
+    """Compare two models in onnxruntime, or one model with its own engine on a GPU."""
+    if other is None:
+        return compare_with_engine(model, _settings(model, options))[0]
     return compare_models(model, other, _settings(model, options))

@@ -84,8 +84,11 @@ class Comparison:
     """Absolute, over all samples and outputs."""
     detail: str = ""
     rule: str | None = None
-    """The rule at fault for a difference, where one is."""
+    """The rule at fault for a difference, where one is. For an engine, the rule that foresees it."""
     node: str | None = None
+    op: str | None = None
+    engine: str = ""
+    """The TensorRT and the GPU, where an engine gave the other results."""
 
     @property
     def ok(self) -> bool:
@@ -121,10 +124,13 @@ class BuildResult:
     outputs: tuple[EngineTensor, ...] = ()
     trtexec: str = ""
     engine: str | None = None
+    comparison: Comparison | None = None
+    """Of the engine with onnxruntime; or why a built engine was not run."""
 
     @property
     def ok(self) -> bool:
-        return self.status == "built" and not any(finding.severity == "error" for finding in self.findings)
+        differs = self.comparison is not None and self.comparison.status == "different"
+        return self.status == "built" and not differs and all(f.severity != "error" for f in self.findings)
 
 
 @dataclass(frozen=True, kw_only=True)

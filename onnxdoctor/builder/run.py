@@ -61,8 +61,9 @@ def make_profile(model: ir.Model, settings: Settings) -> Profile:
         if name in sizes.values:
             profile.values[name] = (sizes.values[name][0], sizes.values[name][1], sizes.values[name][2])
         else:
-            contents = tuple(samples[0][name].ravel().tolist()) if samples else (1,) * count
-            profile.values[name] = (contents, contents, contents)
+            given = [tuple(sample[name].ravel().tolist()) for sample in samples] or [(1,) * count]
+            alike = list(zip(*(each for each in given if len(each) == len(given[0]))))
+            profile.values[name] = (tuple(map(min, alike)), given[0], tuple(map(max, alike)))
             profile.guessed_values.update([] if samples else [name])
     return profile
 

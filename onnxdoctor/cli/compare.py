@@ -11,7 +11,9 @@ from .output import progress, show
 def compare(
     context: typer.Context,
     model: o.Model,
-    other: Annotated[str, typer.Argument(metavar="OTHER", help="A second ONNX file.")],
+    other: Annotated[
+        str | None, typer.Argument(metavar="[OTHER]", help="A second ONNX file. Default: MODEL's engine.")
+    ] = None,
     target: o.Target = None,
     shapes: o.Shapes = None,
     min_shapes: o.MinShapes = None,
@@ -22,15 +24,20 @@ def compare(
     timeout: o.Timeout = None,
     output_format: o.Format = o.OutputFormat.text,
 ) -> None:
-    """Compare the results of two models in onnxruntime."""
+    """Compare two models in onnxruntime, or one model with its own engine on a GPU."""
     settings = o.settings_of(context.params)
-    from ..jobs.comparing import compare_models
+    from ..jobs.comparing import compare_models, compare_with_engine
     from ..reports import json_report, text
 
     with progress(settings) as settings:
-        result = compare_models(model, other, settings)
+        if other is None:
+            result, build = compare_with_engine(model, settings)
+        else:
+            result, build = compare_models(model, other, settings), None
     if output_format == "json":
         print(json_report.comparison(model, settings.target.name, result), end="")
     else:
-        show([text.comparison_line(result)])
+        show(text.build_report(build, settings.target_reason) if build else [text.comparison_line(result)])
+    if build and build.status in ("failed", "inconclusive"):
+        raise typer.Exit(1)
     raise typer.Exit({"same": 0, "different": 1, "not compared": 2}[result.status])

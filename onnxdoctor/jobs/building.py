@@ -5,6 +5,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from ..builder.device import find_device
 from ..builder.engine import Answer
 from ..builder.run import builder_for, make_profile, run_builder, trtexec_command
 from ..errors import OnnxDoctorError, UsageError
@@ -13,12 +14,13 @@ from ..model.atomic import atomically
 from ..model.document import Document
 from ..model.reader import Source, read
 from ..model.walk import real_inputs, walk
-from ..results import BuildResult, CheckResult, EngineTensor, Finding
+from ..results import BuildResult, CheckResult, Comparison, EngineTensor, Finding
 from ..settings import Settings
 from ..targets import find_target
 from ..targets.installed import HOW_TO_INSTALL, Builder
 from .checking import every_rule, findings_for, open_model, path_of
 from .diagnosing import build_findings
+from .running import Built, compare_engine
 from .staging import stage
 
 
@@ -70,6 +72,10 @@ def build_file(path: Path, shown: str | None, settings: Settings, engine: Path |
     result = BuildResult(status="not built", path=shown, target=target.name)
     if builder is None:
         return replace(result, detail=f"no TensorRT is installed; {HOW_TO_INSTALL}")
+    cannot_run = find_device(builder).problem
+    if engine is None and not cannot_run:
+        with stage() as scratch:
+            return build_file(path, shown, settings, scratch.path(".engine"))
     document = read(path)
     profile = make_profile(document.model, settings)
     answer = run_builder(builder, path, profile, settings, engine)
@@ -97,6 +103,11 @@ def build_file(path: Path, shown: str | None, settings: Settings, engine: Path |
         inputs=tuple(EngineTensor(*each) for each in answer.inputs),
         outputs=tuple(EngineTensor(*each) for each in answer.outputs),
         findings=tuple(_lost_inputs(document, answer, settings)),
+        comparison=compare_engine(
+            Built(builder, document, path, profile, answer.shape_inputs, engine), settings
+        )
+        if engine and not cannot_run
+        else Comparison(status="not compared", detail=cannot_run),
     )
 
 

@@ -1,14 +1,18 @@
 """`compare`."""
 
+from ..builder.device import find_device
+from ..builder.run import builder_for
 from ..model.facts import Facts
 from ..model.padded import padded_outputs
 from ..model.reader import Source, read
-from ..results import Comparison
+from ..results import BuildResult, Comparison
 from ..settings import Settings
+from ..targets.installed import HOW_TO_INSTALL
 from ..verify import sessions
 from ..verify.closeness import tolerance_for
 from ..verify.comparer import Comparer, Original
-from .checking import open_model
+from .building import build_file
+from .checking import open_model, path_of
 from .staging import stage
 
 
@@ -24,3 +28,16 @@ def compare_models(source: Source, other: Source, settings: Settings) -> Compari
             return comparer.compare(second, tolerance, padded=padded_outputs(documents[1].model))
         finally:
             comparer.close()
+
+
+def compare_with_engine(source: Source, settings: Settings) -> tuple[Comparison, BuildResult | None]:
+    """The build is None where this machine can run no engine."""
+    document, builder = open_model(source, settings), builder_for(settings.target)
+    problem = find_device(builder).problem if builder else f"no TensorRT is installed; {HOW_TO_INSTALL}"
+    if problem:
+        hint = "`onnxdoctor check` finds the known wrong results without running an engine"
+        return Comparison(status="not compared", detail=f"{problem}. {hint}"), None
+    with stage() as scratch:
+        build = build_file(scratch.unchanged(document), path_of(source), settings)
+    said = next(iter((*build.errors, build.detail)))
+    return build.comparison or Comparison(status="not compared", detail=f"no engine was built: {said}"), build

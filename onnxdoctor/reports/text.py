@@ -87,13 +87,17 @@ def build_report(result: BuildResult, reason: str) -> Iterator[Text]:
 def comparison_line(comparison: Comparison) -> Text:
     if comparison.status == "not compared":
         return labelled("not compared  ", comparison.detail, _UNSURE, indent=10)
+    if comparison.status == "different" and comparison.engine:
+        rule = f". That is a known fault: onnxdoctor explain {comparison.rule}" if comparison.rule else ""
+        return labelled("different ", f"on {comparison.engine}: {comparison.detail}{rule}", _BAD)
     if comparison.status == "different":
         where = f" at {comparison.node}" if comparison.node else ""
         blame = f". At fault: the fix of {comparison.rule}{where}" if comparison.rule else ""
         return labelled("different ", comparison.detail + blame, _BAD)
     sizes = "; ".join(dict.fromkeys(_sample(shapes, comparison.samples) for shapes in comparison.samples))
+    engine = f"on {comparison.engine} as " if comparison.engine else ""
     text = (
-        f"same results in {comparison.reference}: largest difference {comparison.largest_difference:.2g}"
+        f"same results {engine}in {comparison.reference}: largest difference {comparison.largest_difference:.2g}"
         f" over {count(len(comparison.samples), 'sample')}"
     )
     return labelled(
@@ -118,7 +122,9 @@ def _build_lines(build: BuildResult) -> Iterator[Text]:
     who = f"{build.builder}" + (f", as a stand-in for {find_target(build.target)}" if build.stand_in else "")
     if build.status == "built":
         proof = ", which it does not prove" if build.stand_in else ""
-        yield labelled("built     ", f"by {who}{proof}. The engine was not run", _GOOD)
+        run = build.comparison or Comparison(status="not compared")
+        not_run = "" if run.engine else ". The engine was not run" + (run.detail and f": {run.detail}")
+        yield labelled("built     ", f"by {who}{proof}{not_run}", _GOOD)
     else:
         label, style = ("refused   ", _BAD) if build.status == "failed" else ("not built ", _UNSURE)
         yield labelled(label, f"by {who}" + (f": {build.detail}" if build.detail else ""), style)
@@ -133,6 +139,8 @@ def _build_lines(build: BuildResult) -> Iterator[Text]:
     for label, tensors in (("  inputs  ", build.inputs), ("  outputs ", build.outputs)):
         if tensors:
             yield labelled(label, ", ".join(map(_tensor, tensors)))
+    if build.comparison and build.comparison.engine:
+        yield comparison_line(build.comparison)
 
 
 def _tensor(tensor: EngineTensor) -> str:

@@ -1,6 +1,6 @@
 """Whether two results are the same, up to rounding."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from ..model.facts import Facts
 from ..model.walk import walk
 from ..model.weights import Array
 
+_PRODUCTS = ("Attention", "Conv", "DFT", "Einsum", "GRU", "Gemm", "LSTM", "MatMul", "RNN", "STFT")
 _QUANTISERS = ("Quantize", "QLinear", "QGemm", "QAttention", "QEmbed", "IntegerToFloat")
 
 
@@ -22,6 +23,8 @@ class Tolerance(NamedTuple):
 
 
 FLOAT32 = Tolerance(3e-4)
+TF32 = Tolerance(5e-3)
+"""By default a GPU rounds the factors of float32 products to 10 bits."""
 FLOAT16 = Tolerance(2e-2)
 QUANTISED = Tolerance(5e-2, overall=True)
 
@@ -34,6 +37,10 @@ def tolerance_for(model: ir.Model, facts: Facts) -> Tolerance:
     return (
         QUANTISED if ir.DataType.BFLOAT16 in dtypes else FLOAT16 if ir.DataType.FLOAT16 in dtypes else FLOAT32
     )
+
+
+def may_use_tf32(model: ir.Model) -> bool:
+    return any(word in node.op_type for node in walk(model.graph) for word in _PRODUCTS)
 
 
 class Difference(NamedTuple):
@@ -92,8 +99,22 @@ def _numbers(want: Array, got: Array, tolerance: Tolerance) -> Difference:
         excess = float(np.linalg.norm(error[ordinary])) / max(float(np.linalg.norm(a[ordinary])), 1e-6)
         excess = max(excess, np.max(np.where(ordinary, 0.0, np.nan_to_num(error / np.abs(a)))))
     else:
-        # A quantile, because one mask value of -1e9 would make every other error look small.
-        ordinary = sizes[(sizes > 0) & (sizes < 1e4)] if np.any(sizes < 1e4) else sizes
-        typical = max(float(np.quantile(ordinary, 0.9)) if ordinary.size else 0.0, 1e-3)
-        excess = np.max(error / (np.nan_to_num(np.abs(a), posinf=0.0) + typical))
+        excess = np.max(error / (np.nan_to_num(np.abs(a), posinf=0.0) + _typical(sizes)))
     return Difference(float(excess) / tolerance.relative, largest, description=description)
+
+
+def _typical(sizes: Array) -> float:
+    """A quantile, because one mask value of -1e9 would make every other error look small."""
+    ordinary = sizes[(sizes > 0) & (sizes < 1e4)] if np.any(sizes < 1e4) else sizes
+    return max(float(np.quantile(ordinary, 0.9)) if ordinary.size else 0.0, 1e-3)
+
+
+def close_elements(expected: Array, tolerance: Tolerance) -> Callable[[Array, Array], Array]:
+    """A test, element by element, of a part of `expected` against other values."""
+    if expected.dtype.kind in "iub":
+        return np.equal
+    sizes = np.abs(expected.astype(np.float64))
+    slack = tolerance.relative * _typical(sizes[np.isfinite(sizes)])
+    return lambda want, got: np.isclose(
+        got.astype(np.float64), want.astype(np.float64), tolerance.relative, slack, equal_nan=True
+    )

@@ -20,6 +20,7 @@ from ..settings import Settings
 from . import sessions
 from .closeness import Difference, Tolerance, difference
 from .samples import CannotSample, Feeds, make_feeds, sample_shapes
+from .ties import Ties
 from .trimming import NOTHING_VALID, trim
 from .user_inputs import load_inputs
 
@@ -41,8 +42,12 @@ class Original:
 class Comparer:
     """Runs the first of `originals` that works, once, and holds other models against its results."""
 
+    _other = "this model"
+    mismatch: tuple[Feeds, str] | None = None
+    """The sample and the output for which a comparison has failed."""
+
     def __init__(self, model: ir.Model, originals: Iterable[Original], settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self._graph = settings, model.graph
         self._cases: list[tuple[Feeds, dict[str, Any]]] = []
         self._failure, self._was_stopped = "", False
         # An input with an initializer may lose it in a fix, and must then be fed what it held.
@@ -96,8 +101,10 @@ class Comparer:
         try:
             results = [self._run_other(path, feeds | extra) for feeds, _ in self._cases]
         except ChildError as error:
-            detail = f"the original runs, and this model does not: {_brief(error)}"
+            detail = f"the original runs, and {self._other} does not: {_brief(error)}"
             return Comparison(status="different", reference=reference, detail=detail)
+        if sum(self._settle_ties(*case, actual, tolerance) for case, actual in zip(self._cases, results)):
+            reference += ", up to the order among ties"
         shapes, largest, detail, differs = [], 0.0, "", False
         overflow, empty = "", True
         for (feeds, expected), actual in zip(self._cases, results):
@@ -116,6 +123,7 @@ class Comparer:
             shapes.append({name: array.shape for name, array in feeds.items()})
             largest, empty = max(largest, found.largest), empty and trimmed.empty
             if differs := found.excess > 1:
+                self.mismatch = feeds, found.output
                 where = ", ".join(f"{name} {show(shape)}" for name, shape in shapes[-1].items())
                 detail = f"'{found.output}' {found.description}" + (f", for {where}" if where else "")
                 break
@@ -145,6 +153,17 @@ class Comparer:
                 return self._run(sessions.REFERENCE, path, feeds)
             raise
 
+    def _settle_ties(
+        self, feeds: Feeds, expected: dict[str, Any], actual: dict[str, Any], tolerance: Tolerance
+    ) -> bool:
+        """Put `actual` in the original's order where scores tie. True if nothing else set them apart."""
+        if difference(expected, actual, tolerance).excess <= 1 or not (ties := Ties(self._graph)).watched:
+            return False
+        with contextlib.suppress(ChildError):
+            seen = peek(self._original.path, feeds, ties.watched, self._settings)
+            actual.update(ties.settle(expected, actual, seen, tolerance))
+        return difference(expected, actual, tolerance).excess <= 1
+
     def _is_unstable(
         self, feeds: Feeds, expected: dict[str, Any], found: Difference, tolerance: Tolerance
     ) -> bool:
@@ -167,6 +186,11 @@ class Comparer:
     def close(self) -> None:
         with contextlib.suppress(ChildError):
             _child.call(sessions.close, seconds=self._settings.timeout)
+
+
+def peek(path: Path, feeds: Feeds, names: list[str], settings: Settings) -> dict[str, Any]:
+    """Inner tensors of a model's main graph, by name. Raises `ChildError`."""
+    return _child.call(sessions.peek, str(path), feeds, names, seconds=settings.timeout) if names else {}
 
 
 class _Replay:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from pathlib import Path
 from typing import Any
 
 os.environ.setdefault("ALLOW_RELEASED_ONNX_OPSET_ONLY", "0")
@@ -26,11 +27,29 @@ def run(runner: str, path: str, feeds: dict[str, Any]) -> dict[str, Any]:
         return dict(zip(outputs, session.run(None, {name: feeds[name] for name in inputs if name in feeds})))
 
 
+def peek(path: str, feeds: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """Inner tensors of the main graph, by name."""
+    import onnx
+
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    listed = {each.name for each in model.graph.output}
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in set(names) - listed)
+    return run_edited(model, path, feeds, names)
+
+
+def run_edited(model: Any, path: str, feeds: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """Run a changed copy of the model at `path`, whose external data it shares."""
+    close()
+    session = _runtime(path, model.SerializeToString())
+    given = {each.name: feeds[each.name] for each in session.get_inputs() if each.name in feeds}
+    return dict(zip(names, session.run(names, given)))
+
+
 def close() -> None:
     _open.clear()
 
 
-def _runtime(path: str) -> Any:
+def _runtime(path: str, edited: bytes | None = None) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -40,7 +59,11 @@ def _runtime(path: str) -> Any:
     options.enable_cpu_mem_arena = False
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry("session.disable_prepacking", "1")
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    if edited:
+        folder = str(Path(path).absolute().parent)
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
+        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED  # the file's, where it can
+    return onnxruntime.InferenceSession(edited or path, options, providers=["CPUExecutionProvider"])
 
 
 def _reference(path: str) -> Any:
