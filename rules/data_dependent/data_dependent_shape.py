@@ -1,23 +1,44 @@
 from collections.abc import Iterator
 
-from onnxdoctor.rule_api import Context, Node, Problem, rejected, rule
+from onnxdoctor.rule_api import (
+    Context,
+    Declined,
+    Fix,
+    Node,
+    Ops,
+    Problem,
+    Value,
+    attribute,
+    operands,
+    rejected,
+    rule,
+    safe,
+)
 
-_SINCE = {"NonZero": "8.5..", "NonMaxSuppression": "8.0.."}
+from .plan import fixes, is_lacking
 
-
-def is_refused(node: Node, context: Context) -> bool:
-    if node.op_type in _SINCE and context.target.within(_SINCE[node.op_type]):
-        return False
-    if node.op_type in ("Compress", "Unique"):
-        return not context.has_plugin(node)
-    # What the parser takes and only the builder refuses is dropped first, if nothing reads it.
-    parses = context.target.within("rtx" if node.op_type == "NonMaxSuppression" else "rtx-..1.5")
-    return not (parses and node.outputs[0] not in context.flow.live)
+_ORIGINS = {
+    "NonZero": "Indexing with a mask, nonzero() and where(mask) export this way.",
+    "Compress": "It selects by a mask.",
+    "NonMaxSuppression": "Detectors end with it.",
+    "Unique": "It comes from unique().",
+}
+_ADVICE = {
+    "NonMaxSuppression": "end the model at the boxes and scores, and suppress on the host",
+    "Unique": "end the model before it, and do the rest on the host",
+}
+_FILTER_LATER = "return the mask with results of a fixed size, or the best K, and filter on the host"
+_UPGRADES = {
+    "NonZero": " Classic TensorRT has it from 8.5.",
+    "Compress": " No release has it; from 8.5 classic TensorRT has NonZero, which can stand in.",
+    "NonMaxSuppression": " Classic TensorRT has it from 8.0.",
+    "Unique": " No release has it.",
+}
 
 
 @rule(
     "data-dependent-shape",
-    ops=["NonZero", "Compress", "NonMaxSuppression", "Unique"],
+    ops=_ORIGINS,
     explains=[
         r"NonZero plugin creator version \d+ was not found",
         r"(NonZero|NonMaxSuppression)\S* has no runners that implement it",
@@ -27,15 +48,64 @@ def is_refused(node: Node, context: Context) -> bool:
     ],
 )
 def data_dependent_shape(node: Node, context: Context) -> Iterator[Problem]:
-    """The size of this operator's result depends on the data, and the target lacks it.
+    """The target lacks this operator, whose result has a size that depends on data.
 
-    Indexing with a mask, `torch.where(mask)` and `nonzero` export as NonZero.
+    `x[mask]`, `nonzero` and `torch.where(mask)` export as NonZero. Classic TensorRT
+    has it from 8.5, and NonMaxSuppression from 8.0. TensorRT-RTX has neither: it
+    says "NonZero plugin creator version 1 was not found", or that a node "has no
+    runners that implement it". No release has Compress or Unique.
+
+    The fix follows the variable axis through the graph, and gives it a size that
+    depends on shapes alone. If it never reaches an output, the fix is safe:
+
+        x[mask] = f(x[mask])    Where(mask, f(x), x)
+        x[mask].sum()           Where(mask, x, 0).sum()
+        x[mask].topk(k)         Where(mask, x, -inf).topk(k)
+
+    If it does, the fix is unsafe. Each such output gets a fixed size, with the
+    valid entries first and zeros after them, and their count becomes a new output.
+    The size is the graph's own bound, such as the number of keypoints. Where that
+    is every pixel or every pair, it is `--max-items`, 3840 by default, and a count
+    above it says that entries were dropped. See docs/variable-size-outputs.md.
+
+    The fix declines, and names the node, where padding would change valid results:
+    a convolution or a normalisation across the entries, or a subgraph that reads
+    them. It has no rewrite for Unique.
     """
-    if is_refused(node, context):
-        yield rejected(
-            node,
-            f"{context.target} has no {node.op_type}, whose result has a size that depends on the data",
-            help="Return the mask with results of a fixed size, and filter on the host.",
-            evidence="measured" if context.target.product == "rtx" else "source",
-            detail=f"the size starts to depend on data at '{node.outputs[0].name}'",
-        )
+    kind, target = node.op_type, context.target
+    # What only the builder refuses does no harm if nothing reads it.
+    parses = target.within({"NonMaxSuppression": "rtx", "NonZero": "rtx-..1.5"}.get(kind, "0"))
+    if not is_lacking(node, context) or (parses and node.outputs[0] not in context.flow.live):
+        return
+    yield rejected(
+        node,
+        f"{target} has no {kind}, whose result has a size that depends on the data",
+        help=f"{_ORIGINS[kind]}{_UPGRADES[kind]} To do without it, {_ADVICE.get(kind, _FILTER_LATER)}.",
+        fix=_fix(node, context),
+        evidence="measured" if target.product == "rtx" else "source",
+        detail=f"the size starts to depend on data at '{node.outputs[0].name}'",
+    )
+
+
+def _fix(node: Node, context: Context) -> Fix | Declined:
+    x, mask = operands(node, 2)
+    axis = attribute(node, "axis")
+
+    def fold(op: Ops) -> list[Value | None]:
+        """Store the result, which is constant."""
+        results = [context.constant(value) if value.name else None for value in node.outputs]
+        if results[0] is None:
+            raise Declined("its constant result cannot be computed")
+        return [None if each is None else op.constant(each) for each in results]
+
+    def gather(op: Ops) -> Value:
+        """Gather the entries at which the condition is true."""
+        known = context.constant(mask)
+        places = op.Squeeze(op.NonZero(mask), [0]) if known is None else known.nonzero()[0]
+        return op.Gather(op.Reshape(x, [-1]) if axis is None else x, places, axis=axis or 0)
+
+    if context.is_constant(node.outputs[0]):
+        return safe(fold)
+    if node.op_type == "Compress" and (context.is_constant(mask) or context.target.within("8.5..")):
+        return safe(gather)
+    return context.shared(fixes).get(node) or Declined("there is no rewrite of it with a fixed size")

@@ -1,0 +1,102 @@
+"""Axes whose length depends on data, and how much room each is given.
+
+A rewrite gives such an axis a capacity that depends on shapes alone. One invariant makes it sound: in
+every tensor, the valid entries along the axis are the original's entries, in the original's order. The
+others are padding and may hold anything. Where nothing asks for an entry's position, the valid entries
+stay in place, and no data moves. Otherwise the axis is packed: they come first.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from onnxdoctor.rule_api import Dim, Node, Shape, Size, Value
+
+if TYPE_CHECKING:
+    from .padding import Padding
+
+Make = Callable[["Padding"], Value]
+
+
+@dataclass(eq=False, kw_only=True)
+class Axis:
+    size: Size
+    """Stands for the number of valid entries, in shapes."""
+    parents: list["Axis"] = field(default_factory=list)
+    packed: bool = True
+    outputs: dict[Value, list[int]] = field(default_factory=dict)
+    """The outputs of the model that have this axis, and where."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Selection(Axis):
+    """The true entries of a mask, in row-major order."""
+
+    node: Node
+    shape: Shape
+    """Of the mask."""
+    mask: Make
+    exposed: bool = False
+    """It decides the size of an output."""
+    sorted: bool = False
+    """All of it goes through a TopK."""
+    paired: bool = False
+    """Some tensor has it with another variable axis, so the cost is quadratic."""
+    at_least: int = 0
+    cap: int | None = None
+    """Set where there is not room for every entry of the mask."""
+    exact_cap: bool = True
+    """The capacity is the cap, even where the mask is smaller."""
+
+
+@dataclass(eq=False, kw_only=True)
+class Least(Axis):
+    """As long as the shortest of its parents and of some ordinary sizes."""
+
+    limits: dict[Dim, Make]
+
+
+@dataclass(eq=False, kw_only=True)
+class Sum(Axis):
+    """`extra` plus each parent's length times its factor."""
+
+    factors: list[int]
+    extra: int
+
+
+def selections(axis: Axis) -> Iterator[Selection]:
+    """Those that decide how long it can get. A fixed limit hides the ones behind it."""
+    pending = [axis]
+    while pending:
+        each = pending.pop()
+        if isinstance(each, Selection):
+            yield each
+        elif not (isinstance(each, Least) and each.limits):
+            pending += each.parents
+
+
+@dataclass(frozen=True)
+class Index:
+    """What is known of an integer in every row, padding included."""
+
+    extent: Dim | None
+    """It lies in `range(extent)`. None for a number that is the same in every row."""
+    rows: Axis | None = None
+    """Set if it is simply a coordinate of its own row of this axis, in a grid of shape `grid`."""
+    grid: Shape = ()
+    column: int = 0
+
+
+STEADY = Index(None)
+
+
+@dataclass(frozen=True)
+class Indices:
+    """One `Index` for a whole tensor, or one for each position `along` an axis. None is unknown."""
+
+    columns: tuple[Index | None, ...]
+    along: int | None = None
+
+    def moved(self) -> "Indices":
+        """After rows were picked or reordered."""
+        return Indices(tuple(each and Index(each.extent) for each in self.columns), self.along)

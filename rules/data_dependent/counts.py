@@ -1,0 +1,98 @@
+"""Arithmetic on the number of entries.
+
+Where it gives a tensor its size, the padded graph computes it from the capacity, as it stands. Where it is
+data, as in a mean, it is computed again from the true count.
+"""
+
+from typing import Any
+
+from onnxdoctor.rule_api import DataType, Declined, Dim, Node, Size, Value, fresh, op_id, operands, subgraphs
+
+from .axes import Make
+from .padding import Patch
+from .trace import Trace
+
+
+def name_unknown_entries(trace: Trace, node: Node) -> None:
+    """Give ordinary sizes names, so that an unknown entry of a result can only come from a count."""
+    for value in node.inputs:
+        is_size = value in trace.context.flow.shape_tensors and trace.facts.dtype(value) != DataType.BOOL
+        entries = trace.facts.entries(value) if is_size and value not in trace.regions else None
+        if value and entries and None in entries:
+            trace.facts.assume_entries(value, [fresh() if each is None else each for each in entries])
+
+
+def length(trace: Trace, node: Node) -> None:
+    """Shape and Size."""
+    trace.understood.update(filter(None, node.inputs))
+    entries = trace.facts.entries(node.outputs[0])
+    if entries is None:
+        raise Declined("reads a shape that is not known")
+    if trace.axes(node.inputs[0]):
+        _mark(trace, node.outputs[0], entries, {n for d in trace.shape(node.inputs[0]) for n in _names(d)})
+
+
+def arithmetic(trace: Trace, node: Node) -> Patch | None:
+    """A node that reads a count, and no tensor with a variable axis."""
+    if subgraphs(node):
+        raise Declined("depends on the number of entries")
+    results = [trace.facts.entries(value) for value in node.outputs]
+    if None in results or None in node.inputs:
+        if not trace.context.flow.shape_tensors.isdisjoint(node.outputs):
+            raise Declined("computes a size from the number of entries")
+        return lambda pad: pad.copy(node)
+    if smallest := _minimum(trace, node):
+        results = [[trace.least(smallest).size]]
+    known = {name for v in node.inputs for each in trace.facts.entries(v) or () for name in _names(each)}
+    for value, entries in zip(node.outputs, results):
+        _mark(trace, value, entries or [], known | (_names(entries[0]) if smallest and entries else set()))
+    return None
+
+
+def _mark(trace: Trace, value: Value, entries: list[Any], known: set[str]) -> None:
+    """An entry that is unknown, or has a name that is new, may hide a count."""
+    is_flag = trace.facts.dtype(value) == DataType.BOOL
+    hidden = [each is None or not _names(each) <= known for each in entries]
+    if any(hidden) or any(map(trace.varies, entries)):
+        trace.counted.add(value)
+        if not is_flag:
+            trace.facts.assume_entries(value, [trace.obscure() if h else e for e, h in zip(entries, hidden)])
+
+
+def _names(entry: Any) -> set[str]:
+    return entry.names if isinstance(entry, Size) else set()
+
+
+def _minimum(trace: Trace, node: Node) -> dict[Dim, Make] | None:
+    """The numbers of which the node takes the smallest, as in `min(k, len(scores))`."""
+    kind, parts = op_id(node), list(node.inputs)
+    if kind == "Clip":
+        x, low, high = operands(node, 3)
+        parts = [x, high] if high and (low is None or trace.facts.entries(low) == [0]) else []
+    elif kind == "Where":
+        test = node.inputs[0] and node.inputs[0].producer()
+        compared = [trace.facts.entries(each) for each in test.inputs] if test else []
+        chosen = [trace.facts.entries(each) for each in parts[1:]]
+        order = {"Less": 1, "LessOrEqual": 1, "Greater": -1, "GreaterOrEqual": -1}.get(
+            test and op_id(test) or ""
+        )
+        parts = parts[1:] if order and compared[::order] == chosen else []
+    elif kind in ("Min", "ReduceMin"):
+        parts = parts[: 1 if kind == "ReduceMin" else None]
+    else:
+        return None
+    sizes = {
+        entry: entry_of(value, position)
+        for value in parts
+        for position, entry in enumerate(trace.facts.entries(value) or [None])
+    }
+    single = len(trace.facts.entries(node.outputs[0]) or ()) == 1
+    usable = all(isinstance(size, Size) or (size is not None and size >= 0) for size in sizes)
+    followed = [size for size in sizes if trace.varies(size)]
+    return sizes if single and usable and followed and set(followed) <= trace.by_size.keys() else None
+
+
+def entry_of(value: Value | None, position: int) -> Make:
+    return lambda pad: pad.op.cast(
+        pad.op.Gather(pad.op.Reshape(pad.now(value), [-1]), [position]), DataType.INT64
+    )

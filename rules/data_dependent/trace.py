@@ -1,0 +1,163 @@
+"""Follow variable-size axes forward through a graph, from the nodes that make them."""
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from onnxdoctor.rule_api import Context, Declined, Dim, Graph, Node, Shape, Size, Value, fresh, op_id
+from onnxdoctor.rule_api import subgraphs, walk
+
+from .axes import Axis, Indices, Least, Make, Sum
+from .padding import Patch
+
+SOURCES = ("NonZero", "Compress", "NonMaxSuppression")
+Step = Callable[["Trace", Node], Patch | None]
+"""Says where the node's results have variable axes, or raises `Declined` with what the node does."""
+
+
+@dataclass(eq=False)
+class Region:
+    """Nodes that share variable axes, and so are rewritten together or not at all."""
+
+    stop: str = ""
+    merged: "Region | None" = field(default=None, repr=False)
+
+    @property
+    def root(self) -> "Region":
+        region = self
+        while region.merged:
+            region = region.merged
+        return region
+
+    def join(self, other: "Region") -> None:
+        kept, other = self.root, other.root
+        if kept is not other:
+            kept.stop, other.merged = kept.stop or other.stop, kept
+
+
+class Trace:
+    def __init__(self, context: Context, graph: Graph, step: Step) -> None:
+        self.context, self.graph, self.facts = context, graph, context.facts.fork()
+        self.regions: dict[Node | Value | Axis, Region] = {}
+        self.by_size: dict[Dim, Axis] = {}
+        self.by_key: dict[object, Axis] = {}
+        self.counted: set[Value] = set()
+        """Small integer tensors that are computed from the length of a variable axis."""
+        self.indices: dict[Value, Indices] = {}
+        self.patches: dict[Node, Patch] = {}
+        self.understood: set[Value] = set()
+        """Inputs of the current node that it would read rightly even if they count padding as rows."""
+        self._names: set[str] = set()
+        self._region = Region()
+        changed: set[Value | None] = set()
+        for node in graph:
+            reads = [v for each in walk([node]) for v in each.inputs] if subgraphs(node) else node.inputs
+            met = [self.regions[value] for value in reads if value in self.regions]
+            if met or (op_id(node) in SOURCES and not context.is_constant(node.outputs[0])):
+                self._visit(node, met, step)
+                changed.update(node.outputs)
+            elif not changed.isdisjoint(reads):
+                self.facts.infer(node)
+                changed.update(v for v in node.outputs if self._differs(v))
+
+    def _differs(self, value: Value) -> bool:
+        old, new = self.context.facts, self.facts
+        return old.shape(value) != new.shape(value) or old.entries(value) != new.entries(value)
+
+    def _visit(self, node: Node, met: list[Region], step: Step) -> None:
+        self._region = self.regions[node] = met[0].root if met else Region()
+        for region in met:
+            self._region.join(region)
+        self.understood = set()
+        try:
+            if patch := step(self, node):
+                self.patches[node] = patch
+        except Declined as reason:
+            label = node.name or node.outputs[0].name
+            region = self._region.root
+            region.stop = region.stop or f"the {op_id(node)} '{label}' {reason}"
+        if not self.context.flow.live_contents.isdisjoint(node.outputs):
+            self.need_true_positions(v for v in node.inputs if v not in self.understood)
+        for value in node.outputs:
+            ragged = any(map(self.varies, self.facts.shape(value) or ()))
+            if ragged or value in self.counted or value in self.indices:
+                self.regions[value] = self._region
+
+    def need_true_positions(self, values: Iterable[Value | None]) -> None:
+        """An index into an axis is the original's only if that axis is packed."""
+        for value in values:
+            for index in self.indices[value].columns if value in self.indices else ():
+                if index and index.extent in self.by_size:
+                    self.by_size[index.extent].packed = True
+
+    def varies(self, entry: Any) -> bool:
+        return isinstance(entry, Size) and not self._names.isdisjoint(entry.names)
+
+    def shape(self, value: Value | None) -> Shape:
+        shape = self.facts.shape(value)
+        if shape is None or self.facts.dtype(value) is None:
+            raise Declined("has an input or a result whose rank or type is not known")
+        return shape
+
+    def axes(self, value: Value | None) -> dict[int, Axis]:
+        """The variable axes of a tensor, by position."""
+        dims = self.facts.shape(value) or () if value in self.regions else ()
+        return {position: self.axis(dim) for position, dim in enumerate(dims) if self.varies(dim)}
+
+    def axis(self, size: Dim) -> Axis:
+        """The axis of that variable length. A sum of lengths is an axis too."""
+        assert isinstance(size, Size)
+        if size not in self.by_size:
+            terms = {Size(((names, 1),)): factor for names, factor in size.terms if names}
+            if not (size.is_nonnegative() and terms.keys() <= self.by_size.keys()):
+                raise Declined("has a size that is computed from the number of entries in another way")
+            parents, extra = [self.by_size[term] for term in terms], dict(size.terms).get((), 0)
+            self.add(Sum(size=size, parents=parents, factors=list(terms.values()), extra=extra))
+        return self.by_size[size]
+
+    def add(self, axis: Axis) -> Axis:
+        self.by_size[axis.size], self.regions[axis] = axis, self._region
+        self._names |= axis.size.names
+        return axis
+
+    def once(self, key: object, make: Callable[[Size], Axis]) -> Axis:
+        """One axis for each key, so that equal lengths are known to be equal."""
+        if key not in self.by_key:
+            self.by_key[key] = self.add(make(fresh()))
+        self._region.join(self.regions[self.by_key[key]])
+        return self.by_key[key]
+
+    def obscure(self) -> Size:
+        """A number that depends on a variable length in a way that is not followed."""
+        size = fresh()
+        self._names |= size.names
+        return size
+
+    def least(self, sizes: Mapping[Dim, Make]) -> Axis:
+        """The smallest of some sizes. Each comes with a way to compute it, used if it does not vary."""
+        parents: list[Axis] = []
+        limits = {size: make for size, make in sizes.items() if not self.varies(size)}
+        for axis in [self.axis(size) for size in sizes if self.varies(size)]:
+            parents += axis.parents if isinstance(axis, Least) else [axis]
+            limits |= axis.limits if isinstance(axis, Least) else {}
+        tightest = min((size for size in limits if isinstance(size, int)), default=None)
+        limits = {size: make for size, make in limits.items() if isinstance(size, Size) or size == tightest}
+        parents = list(dict.fromkeys(parents))
+        if len(parents) == 1 and not limits:
+            return parents[0]
+        key = frozenset([*parents, *limits])
+        return self.once(key, functools.partial(_least, parents, limits))
+
+    def settle(self, value: Value, axes: Mapping[int, Axis], shape: Shape | None = None) -> None:
+        """Say that the result has these variable axes, and no others."""
+        dims = list(self.shape(value) if shape is None else shape)
+        if any(p >= len(dims) for p in axes) or any(
+            self.varies(d) for p, d in enumerate(dims) if p not in axes
+        ):
+            raise Declined("has a variable size where none is expected")
+        self.facts.assume(value, tuple(axes[p].size if p in axes else dim for p, dim in enumerate(dims)))
+
+
+def _least(parents: list[Axis], limits: dict[Dim, Make], size: Size) -> Axis:
+    return Least(size=size, parents=parents, limits=limits)
