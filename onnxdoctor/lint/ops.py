@@ -173,6 +173,14 @@ class Ops:
         outputs = {output.name or "": list(axes) for output, axes in padded.items()}
         self.counts[value] = Padded(value.name, outputs, limit)
 
+    def prefer_opset(self, version: int, purpose: str) -> bool:
+        """Have the model raised to that opset. False if it cannot be: the rewrite must then do without."""
+        if self.context.opset >= version:
+            return True
+        if version > self.context.target.opset or version in self.context.document.unreachable_opsets:
+            return False
+        raise NeedsOpset(version, purpose, optional=True)
+
     def current(self, value: ir.Value) -> ir.Value:
         """`value`, or what an earlier fix of this round has put in its place."""
         while value in self._replaced:

@@ -132,6 +132,9 @@ class _Loop:
                 raise Declined(f"{need}, and {context.target} stops at {context.target.opset}")
             raise_opset(context, need.version)
         except Declined as reason:
+            if need.optional:  # the next round tries the rewrite again, without
+                context.document.unreachable_opsets.add(need.version)
+                return True
             self._given_up[_identity(hit)] = str(reason)
             return False
         self._result.notes.append(f"the opset was raised from {old} to {need.version}: {need}")

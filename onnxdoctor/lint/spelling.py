@@ -27,9 +27,9 @@ _NEGATIVE_AXES_SINCE = 11
 class NeedsOpset(Exception):
     """The rewrite cannot be written below this opset."""
 
-    def __init__(self, version: int, op_type: str) -> None:
+    def __init__(self, version: int, op_type: str, *, optional: bool = False) -> None:
         super().__init__(f"{op_type} needs opset {version}")
-        self.version = version
+        self.version, self.optional = version, optional
 
 
 def spell(

@@ -41,6 +41,8 @@ class Document:
     calls: list[Call] = field(default_factory=list)
     source: onnx.ModelProto = field(default_factory=onnx.ModelProto)
     """The file as it was read, less its weights."""
+    unreachable_opsets: set[int] = field(default_factory=set)
+    """Those to which a node could not be converted."""
 
     @property
     def opset(self) -> int:
