@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import onnx
+import onnx_ir as ir
 
 from ..lint.discovery import Catalogue
 from ..lint.rewriter import Choice, Rewritten, rewrite
@@ -86,9 +87,11 @@ class Proof:
         allowed = [fix.tolerance for _, fix in rewritten.applied if fix.tolerance]
         tolerance = Tolerance(max(allowed), overall=True) if allowed else self._tolerance
         inputs = [value.name or "" for value in real_inputs(document.model.graph)]
-        return self._comparer.compare(
-            self._scratch.repeatable(document) or path, tolerance, inputs, padded_outputs(document.model)
-        )
+        old, new = _boundary_types(self._original.model), _boundary_types(document.model)
+        is_unsafe = any(fix.safety == "unsafe" for _, fix in rewritten.applied)
+        retyped = {name: dtype for name, dtype in new.items() if is_unsafe and old.get(name, dtype) != dtype}
+        path = self._scratch.repeatable(document) or path
+        return self._comparer.compare(path, tolerance, inputs, padded_outputs(document.model), retyped)
 
     def _differs_after(self, count: int) -> bool:
         document = read(self._source)
@@ -102,6 +105,11 @@ class Proof:
         finally:
             for file in files:
                 file.unlink()
+
+
+def _boundary_types(model: ir.Model) -> dict[str, ir.DataType]:
+    values = (*model.graph.inputs, *model.graph.outputs)
+    return {value.name or "": value.dtype for value in values if value.dtype is not None}
 
 
 def _invalidity(skeleton: onnx.ModelProto) -> str | None:

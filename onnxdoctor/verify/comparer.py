@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -90,16 +90,29 @@ class Comparer:
         return _child.call(sessions.run, runner, str(path), feeds, seconds=self._settings.timeout)
 
     def compare(
-        self, path: Path, tolerance: Tolerance, freed: Iterable[str] = (), padded: Sequence[Padded] = ()
+        self,
+        path: Path,
+        tolerance: Tolerance,
+        freed: Iterable[str] = (),
+        padded: Sequence[Padded] = (),
+        retyped: Mapping[str, ir.DataType] | None = None,
     ) -> Comparison:
-        """`freed` names the inputs that had an initializer in the original and have none in this model."""
+        """`freed` names the inputs that had an initializer in the original and have none in this model.
+
+        `retyped` has the inputs and outputs to which an unsafe fix has given another type.
+        """
+
+        def converted(arrays: dict[str, Any]) -> dict[str, Any]:
+            types = {name: dtype for name, dtype in (retyped or {}).items() if name in arrays}
+            return arrays | {name: arrays[name].astype(dtype.numpy()) for name, dtype in types.items()}
+
         if not self._cases:
             return Comparison(status="not compared", detail=self._failure)
         self._settings.progress("comparing results")
         extra = {name: self._defaults[name].numpy() for name in freed if name in self._defaults}
         reference = ", ".join(filter(None, (self._original.runner, self._original.note)))
         try:
-            results = [self._run_other(path, feeds | extra) for feeds, _ in self._cases]
+            results = [self._run_other(path, converted(feeds) | extra) for feeds, _ in self._cases]
         except ChildError as error:
             detail = f"the original runs, and {self._other} does not: {_brief(error)}"
             return Comparison(status="different", reference=reference, detail=detail)
@@ -108,7 +121,7 @@ class Comparer:
         shapes, largest, detail, differs = [], 0.0, "", False
         overflow, empty = "", True
         for (feeds, expected), actual in zip(self._cases, results):
-            trimmed = trim(padded, expected, actual)
+            trimmed = trim(padded, converted(expected), actual)
             found = difference(trimmed.expected, trimmed.actual, tolerance)
             overflow = overflow or trimmed.overflow
             if found.excess > 1 and trimmed.overflow:
