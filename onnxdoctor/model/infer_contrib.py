@@ -152,6 +152,54 @@ def _halved(call: _Call) -> list[Info]:
     return [Info(call.dtype(0), shape and (*shape[:-1], shape[-1] // 2))]
 
 
+def _quantized_window(call: _Call, op_type: str, *weights: Shape | None) -> list[Info]:
+    if not call.attribute("channels_last"):
+        return [Info(call.dtype(0), call.like(op_type, call.shape(0), *weights))]
+    return [Info(call.dtype(0), _channels_last(call.like(op_type, _channels_first(call.shape(0)), *weights)))]
+
+
+def _packed_matmul(call: _Call) -> list[Info]:
+    shape, width = call.shape(0), call.attribute("N" if call.attribute("transB", 1) else "K")
+    return [Info(call.dtype(0), shape and (*shape[:-1], width or fresh()))]
+
+
+def _packed_gather(call: _Call) -> list[Info]:
+    data, indices, axis = call.shape(0), call.shape(1), call.attribute("gather_axis", 0)
+    if not data or indices is None:
+        return [Info(call.dtype(2))]
+    if call.dtype(0) == ir.DataType.UINT8:
+        data = (*data[:-1], data[-1] * (8 // call.attribute("bits", 4)))
+    return [Info(call.dtype(2), (*data[:axis], *indices, *data[axis:][1:]))]
+
+
+def _quantized_lstm(call: _Call) -> list[Info]:
+    state = (call.dim(1, 0), call.dim(0, 1), call.dim(2, 1))
+    return [Info(FLOAT, (call.dim(0, 0), *state)), Info(FLOAT, state), Info(FLOAT, state)]
+
+
+def _quantized(op_type: str, *operands: int) -> Callable[[_Call], list[Info]]:
+    return lambda call: [Info(call.dtype(operands[-1]), call.like(op_type, *map(call.shape, operands)))]
+
+
+_QUANTIZED: dict[str, Callable[[_Call], list[Info]]] = {
+    **dict.fromkeys(("MatMulBnb4", "MatMulNBits"), _packed_matmul),
+    **dict.fromkeys(("QLinearAdd", "QLinearMul"), _quantized("Add", 3, 0)),
+    **dict.fromkeys(("QLinearLeakyRelu", "QLinearSigmoid", "QLinearSoftmax"), _same),
+    **dict.fromkeys(
+        ("DynamicQuantizeMatMul", "MatMulIntegerToFloat"),
+        lambda call: [Info(call.dtype(2), call.like("MatMul", call.shape(0), call.shape(1)))],
+    ),
+    "DequantizeLinear": lambda call: [Info(call.dtype(1), call.shape(0))],
+    "DynamicQuantizeLSTM": _quantized_lstm,
+    "GatherBlockQuantized": _packed_gather,
+    "QGemm": lambda call: [Info(call.dtype(8) or FLOAT, call.like("Gemm", call.shape(0), call.shape(3)))],
+    "QLinearAveragePool": lambda call: _quantized_window(call, "AveragePool"),
+    "QLinearConcat": lambda call: _quantized("Concat", *range(2, len(call.node.inputs), 3))(call),
+    "QLinearConv": lambda call: _quantized_window(call, "Conv", call.shape(3)),
+    "QLinearGlobalAveragePool": lambda call: _quantized_window(call, "GlobalAveragePool"),
+    "QLinearWhere": _quantized("Sum", 0, 4, 1),
+    "QuantizeLinear": lambda call: [Info(call.dtype(2) or ir.DataType.UINT8, call.shape(0))],
+}
 _ONNXRUNTIME: dict[str, Callable[[_Call], list[Info]]] = {
     **dict.fromkeys(("BiasAdd", "BiasGelu", "BiasSoftmax", "FastGelu", "Gelu", "QuickGelu"), _same),
     **dict.fromkeys(("GroupNorm", "Inverse", "RotaryEmbedding", "Trilu"), _same),
@@ -173,7 +221,7 @@ _ONNXRUNTIME: dict[str, Callable[[_Call], list[Info]]] = {
     "SkipGroupNorm": lambda call: [call.info(0)] * 2,
 }
 _TABLE: dict[str, Callable[[_Call], list[Info]]] = {
-    **{f"com.microsoft::{name}": row for name, row in _ONNXRUNTIME.items()},
+    **{f"com.microsoft::{name}": row for name, row in (_ONNXRUNTIME | _QUANTIZED).items()},
     "SimplifiedLayerNormalization": _simplified_norm,
     "mmdeploy::grid_sampler": _grid_sample,
     **dict.fromkeys(

@@ -12,7 +12,8 @@ from .kinds import has_int64
 _EXACT = "onnxdoctor.exact_cast"
 """Key in the `meta` of a Cast whose input is known to fit."""
 _NATIVE = (DataType.FLOAT, DataType.FLOAT16, DataType.INT32, DataType.INT64, DataType.BOOL)
-_LARGE = 1024
+LARGE = 1024
+"""Elements from which a constant is worth keeping in 8 bits."""
 KEEPS_8_BITS = "10.0.., rtx"
 """Where weights may stay int8 behind a DequantizeLinear, with no need for the builder's INT8 flag."""
 
@@ -84,7 +85,7 @@ def _is_carried(value: Value, context: Context) -> bool:
 def _constant(op: Ops, value: Value, to: DataType) -> Value | None:
     context = op.context
     shape, dtype = context.shape(value), context.dtype(value)
-    if context.is_weights(value) and is_static(shape) and volume(shape) >= _LARGE:
+    if context.is_weights(value) and is_static(shape) and volume(shape) >= LARGE:
         if dtype == DataType.UINT8 and context.target.within(KEEPS_8_BITS):
             return op.cast(value, to)
         if dtype == DataType.INT8 and context.target.within(KEEPS_8_BITS) and context.opset >= 10:

@@ -1,0 +1,1 @@
+"""Quantised models: Q/DQ, operators on integers, and packed weights."""
