@@ -51,6 +51,10 @@ class Answer:
     layers: dict[str, str] = field(default_factory=dict)
     """For each layer that the log names and the model does not, a value that it helps to compute."""
 
+    @property
+    def errors(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([error.message for error in self.parser_errors] or self.log))
+
 
 @functools.cache
 def load_tensorrt(module: str) -> tuple[Any, Any]:

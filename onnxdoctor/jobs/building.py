@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..builder.device import find_device
 from ..builder.engine import Answer
-from ..builder.run import builder_for, make_profile, run_builder, trtexec_command
+from ..builder.run import Profile, builder_for, make_profile, run_builder, trtexec_command
 from ..errors import OnnxDoctorError, UsageError
 from ..lint.discovery import Catalogue
 from ..model.atomic import atomically
@@ -19,9 +19,12 @@ from ..settings import Settings
 from ..targets import find_target
 from ..targets.installed import HOW_TO_INSTALL, Builder
 from .checking import every_rule, findings_for, open_model, path_of
-from .diagnosing import build_findings
+from .diagnosing import UNEXPLAINED, build_findings
 from .running import Built, compare_engine
+from .searching import Search
 from .staging import stage
+
+_SEARCH_SECONDS = 30
 
 
 def build_model(source: Source, settings: Settings, save_engine: Path | None = None) -> BuildResult:
@@ -90,12 +93,12 @@ def build_file(path: Path, shown: str | None, settings: Settings, engine: Path |
         profile=dict(ranges),
         guessed=(*profile.guessed, *(name for name in answer.shape_inputs if name in profile.guessed_values)),
         trtexec=trtexec_command(target, shown or "model.onnx", ranges, None),
-        errors=tuple(dict.fromkeys([error.message for error in answer.parser_errors] or answer.log)),
+        errors=answer.errors,
     )
     if answer.stage == "start":
         return replace(result, detail=f"{builder} does not start on this machine; {HOW_TO_INSTALL}")
     if answer.stage != "ok":
-        return _judge_failure(result, answer, document, builder, settings)
+        return _judge_failure(result, answer, document, profile, builder, settings)
     return replace(
         result,
         status="built",
@@ -112,7 +115,12 @@ def build_file(path: Path, shown: str | None, settings: Settings, engine: Path |
 
 
 def _judge_failure(
-    result: BuildResult, answer: Answer, document: Document, builder: Builder, settings: Settings
+    result: BuildResult,
+    answer: Answer,
+    document: Document,
+    profile: Profile,
+    builder: Builder,
+    settings: Settings,
 ) -> BuildResult:
     """Tell the model's faults from the stand-in's, the machine's and the guess's."""
 
@@ -124,7 +132,14 @@ def _judge_failure(
         return replace(result, status="inconclusive", detail=why)
 
     def said() -> list[Finding]:
-        return build_findings(answer, document, replace(settings, target=find_target(builder.version)))
+        own = replace(settings, target=find_target(builder.version))
+        found = build_findings(answer, document, own)
+        is_vague = found[0].rule == UNEXPLAINED and (found[0].node is None or bool(found[0].detail))
+        if is_vague and answer.stage != "crash":  # as Myelin's messages are: only building pieces tells where
+            search = Search(document, profile, answer, builder, settings)
+            if trial := search.smallest(_SEARCH_SECONDS):
+                return build_findings(answer, document, own, trial.piece.nodes)
+        return found
 
     at_guessed_sizes = answer.stage == "build" and bool(result.guessed)
     if known := blockers(settings):

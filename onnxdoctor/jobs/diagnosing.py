@@ -59,11 +59,9 @@ class Diagnoser:
     def is_explained(self, text: str) -> bool:
         return any(pattern.search(text) for _, pattern in self._patterns)
 
-    def diagnose(
-        self, failure: Failure, target: Target | None, layers: dict[str, str] | None = None
-    ) -> Verdict:
-        """`target` is None where the release is not known."""
-        nodes = self.locator.locate(failure, layers) if self.locator else []
+    def diagnose(self, failure: Failure, target: Target | None, nodes: Sequence[ir.Node] = ()) -> Verdict:
+        """`target` is None where the release is not known. `nodes` are at fault, if that is known."""
+        nodes = nodes or (self.locator.locate(failure) if self.locator else [])
         op = failure.op or _op_of_function(failure.function) or (nodes[0].op_type if len(nodes) == 1 else "")
         domain = nodes[0].domain if nodes and nodes[0].op_type == op else failure.domain
         forms = grammar.releases_that_say(failure.text)
@@ -198,16 +196,20 @@ class Diagnoser:
             graph=graph_path(first, self._context),
             node=node_label(first),
             op=op_id(first),
-            detail=f"or one of {len(nodes) - 1:,} others up to {last}" if len(nodes) > 1 else "",
+            detail=f"the first of {len(nodes):,} nodes in question, up to {last}" if len(nodes) > 1 else "",
         )
 
 
-def build_findings(answer: Answer, document: Document, settings: Settings) -> list[Finding]:
+def build_findings(
+    answer: Answer, document: Document, settings: Settings, culprits: Sequence[ir.Node] = ()
+) -> list[Finding]:
     """Why a build failed. `settings.target` is the release that built."""
     diagnoser, failures = Diagnoser(settings, document), failures_of(answer)
     findings = []
     for failure in failures if failures[0].kind == "parser" else failures[:1]:
-        verdict = diagnoser.diagnose(failure, settings.target, answer.layers)
+        assert diagnoser.locator is not None
+        nodes = culprits or diagnoser.locator.locate(failure, answer.layers)
+        verdict = diagnoser.diagnose(failure, settings.target, nodes)
         finding = replace(verdict.finding, severity="error", effect="rejected", evidence="measured")
         if not verdict.confirmed and finding.rule != UNEXPLAINED:
             finding = replace(

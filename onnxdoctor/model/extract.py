@@ -155,7 +155,8 @@ class Extractor:
         dims = [dim if isinstance(dim, int) else None if str(dim) == "?" else str(dim) for dim in info.shape]
         if value.graph is self._document.model.graph and value.is_graph_input() and value.shape is not None:
             # TensorRT takes axes of one name for equal, even where the name is a placeholder.
-            return kind, ir.Shape([old if new is None else new for new, old in zip(dims, value.shape)])
+            names = [None if isinstance(dim, int) else dim.value for dim in value.shape]
+            return kind, ir.Shape([name if dim is None else dim for dim, name in zip(dims, names)])
         return kind, ir.Shape(dims)
 
 
