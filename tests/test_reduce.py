@@ -155,10 +155,7 @@ def test_check_with_a_build_names_the_node_of_a_myelin_failure():
 
 
 def test_a_failure_at_guessed_sizes_does_not_condemn_the_model():
-    text = f"""{HEAD} g (float[1, n] x) => (float[1, ?] y) {{
-        s = Shape<start = 1>(x) k = Mul(s, s) big = Mul(k, k) wide = Tile(x, r) r = Concat<axis = 0>(s, k)
-        [top] y, i = TopK(wide, big) }}"""
-    result = onnxdoctor.build(load(text))
+    result = onnxdoctor.build(load(MERGED))
     assert result.status == "inconclusive"
     assert result.findings and all(each.severity == "warning" for each in result.findings)
 

@@ -62,7 +62,7 @@ class Diagnoser:
     def diagnose(self, failure: Failure, target: Target | None, nodes: Sequence[ir.Node] = ()) -> Verdict:
         """`target` is None where the release is not known. `nodes` are at fault, if that is known."""
         nodes = nodes or (self.locator.locate(failure) if self.locator else [])
-        op = failure.op or _op_of_function(failure.function) or (nodes[0].op_type if len(nodes) == 1 else "")
+        op = failure.op or (nodes[0].op_type if len(nodes) == 1 else "")
         domain = nodes[0].domain if nodes and nodes[0].op_type == op else failure.domain
         forms = grammar.releases_that_say(failure.text)
         targets = [target] if target else _newest_first([t for t in all_targets() if t.within(forms)])
@@ -72,7 +72,7 @@ class Diagnoser:
         targets = (lacking or targets) if is_missing else targets
         if verdict := self._confirmed(failure, nodes, rules, targets):
             return verdict
-        verdict = self._missing(op, domain, targets[0], rules) if is_missing and op else None
+        verdict = self._missing(op, domain, targets[0], rules) if is_missing else None
         verdict = verdict or Verdict(self._by_message(failure, rules[0] if rules else None, op))
         return verdict._replace(finding=self._placed(verdict.finding, failure, nodes))
 
@@ -128,6 +128,9 @@ class Diagnoser:
 
     def _missing(self, op: str, domain: str | None, target: Target, rules: Sequence[Rule]) -> Verdict | None:
         """A log gives an operator's type and seldom its domain, so each that a rule knows is tried."""
+        if not op:
+            stranger = self._check_alone("Unheard", "custom", target)
+            return Verdict(_from_page(self._catalogue.named(stranger.rule), "")) if stranger else None
         declared = self._catalogue.operators()
         foreign = [each.rpartition("::")[0] for each in declared if each.endswith(f"::{op}")]
         standard = [""] if schema(op) and (op not in target.ops or not foreign) else []
@@ -253,11 +256,6 @@ def _has_op(rule: Rule, op: str, domain: str | None) -> bool:
 def _knows_absence(rule: Rule, op: str) -> bool:
     said = f"No importer registered for op: {op}\nPlugin not found, are the plugin name, version"
     return any(re.search(pattern, said) for pattern in rule.explains)
-
-
-def _op_of_function(function: str) -> str:
-    match = grammar.OP_OF_FUNCTION.fullmatch(function)
-    return match[1] if match and schema(match[1]) else ""
 
 
 def _newest_first(targets: Sequence[Target]) -> list[Target]:

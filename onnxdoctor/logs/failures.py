@@ -17,6 +17,7 @@ _TROUBLE = frozenset({
     "invalid", "exceeds", "missing", "no", "mismatch", "false", "parsing", "created", "built", "completed",
     "finished", "passed", "running",
 })  # fmt: skip
+_CONTROL_FLOW = ("If", "Loop", "Scan")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
@@ -222,8 +223,9 @@ class _Reader:
             same = self._new(failure)
         elif not same.reason:
             same.add(failure.text)
-        same.node, same.function = same.node or match["node"] or "", same.function or failure.function
+        same.function = same.function or failure.function
         self._give_reason(same, reason)
+        same.node, same.op = match["node"] or same.node, failure.op or same.op
 
     def _give_reason(self, failure: Failure, reason: str) -> None:
         self._open, failure.reason = failure, reason
@@ -232,11 +234,14 @@ class _Reader:
         self._expects = "cause" if invalid else ""
         if invalid:
             failure.node = failure.node or invalid["node"].partition("\\n")[0]
+        if failure.op in _CONTROL_FLOW and failure.function.startswith(("import", "check")):
+            failure.op = g.op_of_function(failure.function)  # of the node in the body, if it is that
         if named := g.NO_IMPORTER.search(reason):
-            failure.op = failure.op or named[1] or named[2]
+            failure.op = named[1] or named[2]
         failure.no_operator = bool(named or g.NO_OPERATOR.search(reason))
         if failure.no_operator:
             self._claim_search(failure)
+        failure.op = failure.op or g.op_of_function(failure.function)
 
     def _claim_search(self, failure: Failure) -> None:
         """The search for a plugin that came before is the same failure, and may be all that names it."""

@@ -3,6 +3,8 @@
 import re
 from typing import Literal
 
+from ..model.walk import schema
+
 Level = Literal["verbose", "info", "warning", "error"]
 
 WHILE_PARSING = re.compile(
@@ -18,7 +20,6 @@ INVALID_NODE = re.compile(r"Invalid Node - ?(?P<node>.*)")
 NODE_FIELD = re.compile(
     r'(?P<indent> *)(?P<key>name|op_type|domain): "(?P<value>.*)"$|Node name: (?P<node>.+)'
 )
-OP_OF_FUNCTION = re.compile(r"(?:import|check)([A-Z]\w*)")
 
 PLUGIN_SOUGHT = re.compile(r"No (?:importer|checker) registered for op: ([\w:.-]+)\. Attempting")
 PLUGIN_ABSENT = re.compile(r"(?:ould not|annot) find plugin:? ([\w:.-]+),? version")
@@ -111,6 +112,12 @@ def release_in(line: str) -> tuple[str, bool] | None:
 def releases_that_say(text: str) -> str:
     """The releases whose messages have this form, as `Target.within` takes them."""
     return next((releases for form, releases in _FORMS if form.search(text)), "classic, rtx")
+
+
+def op_of_function(function: str) -> str:
+    """The parser has an `importTopK` and a `checkTopK`, and also an `importInput`."""
+    op = function.removeprefix("import").removeprefix("check")
+    return op if op != function and schema(op) else ""
 
 
 def subject_of(text: str) -> str | None:

@@ -64,8 +64,9 @@ class Locator:
             return [stated]
         text = "\n".join(grammar.without_prefix(line) for line in failure.lines)
         named = self.named_in(text)
-        if stated:  # the parser blames the If or Loop, and the cause may name a node inside
-            return [next((node for node in walk([stated]) if node in named[:1]), stated)]
+        if stated:  # the parser blames the If or Loop for what is wrong in its body
+            inside = [node for node in walk([stated]) if failure.op in ("", node.op_type)]
+            return [node for node in inside if node in named[:1]] or inside or [stated]
         if failure.op:
             return [node for node in self._nodes if node.op_type == failure.op]
         unnamed = UNNAMED_LAYER.search(FOREIGN_NODE.sub("", text))
@@ -110,10 +111,17 @@ class Locator:
         return None
 
     def stated(self, failure: Failure) -> ir.Node | None:
+        """The node that the parser names: by its name, its output or, failing both, its place."""
         at_index = self._graph[failure.index] if 0 <= failure.index < len(self._graph) else None
-        unnamed = not failure.node and not failure.output and failure.op
-        found = (self._by_value.get(failure.output), self._by_name.get(failure.node), unnamed and at_index)
-        return next((node for node in found if node and failure.op in ("", node.op_type)), None)
+        unnamed = not failure.node and not failure.output
+        found = (
+            self._by_name.get(failure.node),
+            self._by_value.get(failure.output),
+            at_index if unnamed else None,
+        )
+        return next(
+            (node for node in found if node and (failure.op in ("", node.op_type) or subgraphs(node))), None
+        )
 
     def _fused(self, text: str, layers: Mapping[str, str]) -> list[ir.Node]:
         """`{ForeignNode[first...last]}` is a stretch of layers that Myelin compiles as one."""
