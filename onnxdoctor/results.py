@@ -183,7 +183,7 @@ class LogResult:
     """Whether the log shows a build that succeeded."""
     diagnoses: tuple[Diagnosis, ...]
     warnings: tuple[Diagnosis, ...] = ()
-    """What a build that succeeded said, and may matter for its results."""
+    """Those that did not stop a build, and may matter for its results."""
     notes: tuple[str, ...] = ()
 
     @property

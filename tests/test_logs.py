@@ -135,7 +135,7 @@ def test_a_successful_build_gets_no_diagnosis():
     body = f"""{INT64}
 {CLAMPED}
 {I}No importer registered for op: MyPlugin. Attempting to import as plugin.
-{E}IPluginRegistry::getCreator: Error Code 4: API Usage Error (Cannot find plugin: MyPlugin, version: 1, namespace:.)
+{E}IPluginRegistry::getCreator: Error Code 4: API Usage Error (Cannot find plugin: MyPlugin, version: 1)
 {I}Successfully created plugin: MyPlugin
 {V}Could not find any implementation for node x; trying another format
 {E}2: [virtualMemoryBuffer.cpp::resizePhysical::145] Error Code 2: OutOfMemory (no further information)
@@ -144,6 +144,11 @@ def test_a_successful_build_gets_no_diagnosis():
     assert result.built and result.ok and not result.diagnoses
     assert "constant-clamped" in [each.rule for each in result.warnings]
     assert not rules(f"{body}\n{I}Engine generation completed in 3.1 seconds.")
+
+
+def test_the_usual_warnings_are_no_diagnosis_beside_an_error_or_alone():
+    assert rules(trtexec(f"{INT64}\n{CLAMPED}\n{no_plugin('Mod')}")) == ["op-too-new"]
+    assert not rules(f"{INT64}\n{W}ModelImporter.cpp:420: Make sure input ids has Int64 binding.")
 
 
 def test_a_later_success_does_not_hide_a_failure_nor_an_earlier_one_an_error_at_run_time():
@@ -166,13 +171,13 @@ def test_what_is_not_tensorrts_is_passed_over():
 
 def test_an_unknown_error_is_quoted_once_and_its_consequences_are_not():
     body = f"""{E}1: [odd.cpp::thing::12] Error Code 1: Internal Error (The moon is wrong.)
-{E}2: [builder.cpp::buildSerializedNetwork::636] Error Code 2: Internal Error (Assertion engine != nullptr failed. )"""
+{E}2: [builder.cpp::build::636] Error Code 2: (Assertion engine != nullptr failed. )"""
     (found,) = explain(trtexec(body)).diagnoses
     assert found.rule == "build-failed" and "The moon is wrong" in found.message
 
 
 def test_a_layers_complaint_joins_the_node_that_the_parser_names_next():
-    log = f"""{E}Parameter check failed at: Network.cpp::addPoolingNd::500, condition: volume(windowSize) < MAX_KERNEL
+    log = f"""{E}Parameter check failed at: addPoolingNd, condition: volume(windowSize) < MAX
 While parsing node number 7 [AveragePool -> "pooled"]:
 ERROR: onnx2trt_utils.cpp:1200 In function poolingHelper:
 [8] Assertion failed: poolingLayer"""

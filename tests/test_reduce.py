@@ -41,7 +41,8 @@ g (float[2, 8] x, bool c) => (float[?, ?] y) {{
 GROWING = f"""{HEAD}
 g (float[3, 1] h0) => (float[3, ?] y) <int64 trips = {{4}}, bool go = {{1}}> {{
     {CHAIN}
-    [loop] grown = Loop(trips, go, h12) <body = b (int64 i, bool c, float[3, ?] s) => (bool d, float[3, ?] t) {{
+    [loop] grown = Loop(trips, go, h12) <body = b (int64 i, bool c, float[3, ?] s)
+            => (bool d, float[3, ?] t) {{
         d = Identity(c)
         total = ReduceMean<axes = [1]>(s)
         step = Tanh(total)

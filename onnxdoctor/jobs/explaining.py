@@ -39,13 +39,17 @@ def explain_log(
     settings.progress("reading the log")
     log = read_log(numbered_lines(file), diagnoser.is_explained)
 
-    def judge(failures: Sequence[Failure]) -> _Judged:
+    def judge(found: Sequence[Failure], *kinds: str) -> _Judged:
+        failures = [each for each in found if each.kind in kinds]
         targets = (settings.target if keep_target else _target(each.release) for each in failures)
         return [(each, diagnoser.diagnose(each, target)) for each, target in zip(failures, targets)]
 
     settings.progress("matching its errors to rules")
-    causes = _causes(judge(log.failures))
-    diagnoses = _distinct(causes)
+    causes = _causes(judge(log.failures, "parser", "error", "sought", "gave up"))
+    warned = [pair for pair in judge(log.failures, "warning") if pair[1].finding.rule != UNEXPLAINED]
+    # Beside an error or a success a warning is a side remark. Alone, it is what the user asks about.
+    is_aside = any(failure.kind != "gave up" for failure, _ in causes)
+    diagnoses = _distinct(causes if is_aside else [*warned, *causes])
     if len(log.failures) >= MAX_FAILURES:
         notes.append(f"only the first {MAX_FAILURES:,} errors were read")
     if log.release and not keep_target and (target := _target(log.release)) is None:
@@ -64,7 +68,7 @@ def explain_log(
         notes.append(
             f"the model has no '{named[0].node or named[0].output}': the log may be of another model"
         )
-    warnings = _distinct(judge(log.outlived))
+    warnings = _distinct([*judge(log.outlived, "warning"), *(warned if is_aside else ())])
     return LogResult(
         release=log.release, built=log.built, diagnoses=diagnoses, warnings=warnings, notes=(*notes,)
     )
@@ -103,7 +107,7 @@ def _causes(judged: _Judged) -> _Judged:
     # The parser stops where it finds no plugin, so only its last search can have failed in silence.
     sought = [pair for pair in known if pair[0].kind == "sought" and pair[1].finding.op][-1:]
     gave_up = [pair for pair in (*known, *judged) if pair[0].kind == "gave up"][:1]
-    return [*(errors or sought or gave_up), *(pair for pair in known if pair[0].kind == "warning")]
+    return errors or sought or gave_up
 
 
 def _distinct(judged: _Judged) -> tuple[Diagnosis, ...]:

@@ -14,7 +14,7 @@ IN_NODE = re.compile(
     r"In node (?P<index>-?\d{1,9})(?: with name: (?P<node>.{0,600}?) and operator: (?P<op>[\w.:-]*))?"
     r" \((?P<function>[\w()]*)\): [A-Z_]+: ?(?P<reason>.*)"
 )
-IN_FUNCTION = re.compile(r"ERROR: (?P<file>\S{1,600}):\d+ In function (?P<function>[\w()]+):")
+IN_FUNCTION = re.compile(r"(?:^| )(?P<file>\S{1,600}):\d+ In function (?P<function>[\w()]+):")
 CODED_REASON = re.compile(r"(?:^|\s|\\n)\[\d\d?\] (?P<reason>[A-Za-z(!].*)")
 INVALID_NODE = re.compile(r"Invalid Node - ?(?P<node>.*)")
 NODE_FIELD = re.compile(
@@ -31,13 +31,14 @@ NO_OPERATOR = re.compile(r"Plugin not found, are the plugin name|^(?:Assertion f
 
 BUILT = re.compile(
     r"&&&& PASSED|Engine built in |Engine generation completed in |Finished engine building|"
-    r"Created engine with size|PASSED \| Runtime"
+    r"Total Host Persistent Memory|Created engine with size|PASSED \| Runtime"
 )
 GAVE_UP = re.compile(
-    r"&&&& FAILED|Failed to (?:parse (?:the )?(?:onnx|ONNX)|(?:create|build) (?:the )?(?:TensorRT )?engine)|"
+    r"&&&& FAILED|[Ff]ailed to (?:parse (?:the )?(?:onnx|ONNX)|(?:create|build) (?:the )?(?:TensorRT )?engine)|"
     r"Parsing model failed|Engine (?:set up|creation) failed|Building engine failed|Could not parse ONNX|"
-    r"Engine could not be created|Invalid Engine\. Please|Assertion (?:engine|plan) != nullptr failed|"
-    r"Network must have at least one output|Network validation failed"
+    r"Engine could not be created|Invalid Engine\. Please|Assertion (?:engine|enginePtr|plan) != nullptr failed|"
+    r"Network must have at least one output|Network validation failed|Builder failed while|"
+    r"Segmentation fault \(core dumped"
 )
 """What follows a failure, and says nothing of its cause."""
 FROM_TENSORRT = re.compile(

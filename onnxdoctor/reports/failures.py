@@ -26,7 +26,9 @@ def log_report(result: LogResult, name: str, model: str | None) -> Iterator[Text
     for group in groups.values():
         yield from _diagnosis(group, model)
     for each in result.warnings:
-        yield labelled("note: ", f"the build warned at line {each.line:,}: {_quote(each)}")
+        yield labelled(
+            "note: ", f"line {each.line:,} has a warning that `onnxdoctor explain {each.rule}` explains"
+        )
     yield _next_step(result, len(groups), model)
 
 
