@@ -1,0 +1,246 @@
+"""Each row of the restriction tables, on both sides of its boundary and against the real builder."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+import pytest
+from onnxdoctor_rules.operators import constant_operand, restricted
+
+import onnxdoctor
+from onnxdoctor.targets import all_targets, default_target
+from onnxdoctor.testing import assert_fixes, load
+
+RULES = [
+    "non-constant-operand",
+    *(f"unsupported-{kind}" for kind in ("attribute", "shape", "output", "opset")),
+]
+
+# words of the message | releases that refuse | releases that do not | opset | inputs | constants | nodes
+# Inputs whose names begin with W become weights. The result is `y`, of the first input's type unless
+# the line ends in another. A `+` before the words says that the row has a fix of its own.
+TABLE = """
+dilations | 7.0 11.4 rtx-1.4 rtx-1.7 | | 11 | float[1,1,8,8] x | | y = MaxPool<kernel_shape=[2,2], dilations=[1,2]>(x)
+dilations | | 7.0 rtx-1.7 | 11 | float[1,1,8,8] x | | y = MaxPool<kernel_shape=[2,2], dilations=[1,1]>(x)
+three spatial | 7.0 rtx-1.7 | | 11 | float[1,1,4,4,4,4] x | | y = MaxPool<kernel_shape=[2,2,2,2]>(x)
+ceil_mode | 7.0 | 7.1.0 rtx-1.7 | 11 | float[1,1,n,8] x | | y = MaxPool<kernel_shape=[2,2], ceil_mode=1>(x)
++window | 8.6 rtx-1.7 | | 11 | float[n,1,400,250] x | | y = AveragePool<kernel_shape=[400,250]>(x)
+window | | 8.6 rtx-1.7 | 11 | float[1,1,400,250] x | | y = AveragePool<kernel_shape=[400,249]>(x)
+end pads | 7.0 8.4 | 8.5 rtx-1.7 | 11 | float[1,1,8,8] x | | y = AveragePool<kernel_shape=[3,3], pads=[1,1,0,0]>(x)
+end pads | | 8.4 | 11 | float[1,1,8,8] x | | y = AveragePool<kernel_shape=[3,3], pads=[0,1,1,1]>(x)
+uncounted | rtx-1.4 rtx-1.7 | | 11 | float[1,1,8,8] x | | y = AveragePool<kernel_shape=[2,2], pads=[0,0,0,2]>(x)
++SAME | 10.0 rtx-1.7 | 9.3 | 11 | float[n,1,8,8] x | | y = MaxPool<kernel_shape=[3,3], auto_pad="SAME_UPPER", pads=[0,0,0,0]>(x)
+`p` | 8.0 rtx-1.7 | 7.2 | 11 | float[1,1,8,8] x | | y = LpPool<kernel_shape=[2,2], p=3>(x)
++indices | 7.1.0 11.4 rtx-1.7 | 7.0 | 11 | float[n,1,8,8] x | | y, i = MaxPool<kernel_shape=[2,2]>(x)
++empty second | 7.1.0 10.5 | 7.0 10.6 rtx-1.7 | 11 | float[n,1,8,8] x | | y, "" = MaxPool<kernel_shape=[2,2]>(x)
+three spatial | 8.6 rtx-1.7 | | 11 | float[1,1,2,2,2,2] x, float[1,1,1,1,1,1] W | | y = Conv(x, W)
+dynamic shape | 8.0 rtx-1.7 | 7.2 | 11 | float[1,1,8,8] x, float[n,1,3,3] k | | y = Conv(x, k)
+kernel of | rtx-1.7 | | 11 | float[1,1,400,250] x, float[1,1,400,250] k | | y = Conv(x, k)
+negative padding | 7.0 rtx-1.7 | | 11 | float[1,1,8,8] x, float[1,1,3,3] W | | y = ConvTranspose<output_shape=[12,12]>(x, W)
+negative padding | | 7.0 rtx-1.7 | 11 | float[1,1,8,8] x, float[1,1,3,3] W | | y = ConvTranspose<output_shape=[11,11]>(x, W)
++one spatial | rtx-1.4 rtx-1.7 | | 11 | float[n,2,8] x, float[2,1,3] W | | y = ConvTranspose<output_shape=[9]>(x, W)
+dilations | 7.0 | 7.1.0 rtx-1.7 | 11 | float[1,1,8,8] x, float[1,1,3,3] W | | y = ConvTranspose<dilations=[2,2]>(x, W)
+asymmetric | 7.0 8.2 | 8.4 rtx-1.7 | 11 | float[1,1,4,4,4] x, float[1,1,3,3,3] W | | y = ConvTranspose<pads=[0,0,0,1,1,1]>(x, W)
+depth axis | 7.0 8.0 | 8.2 rtx-1.7 | 11 | float[1,1,4,4,4] x, float[1,1,3,3,3] W | | y = ConvTranspose<strides=[2,2,2], output_padding=[1,1,1]>(x, W)
+two spatial | 10.1 | 10.0 | 19 | float[1,1,3,3,3] x, float[1,1,2,2,2] W, float[1,24,2,2,2] o | | y = DeformConv(x, W, o)
+begin pads | 10.1 | 10.0 | 19 | float[1,1,3,3] x, float[1,1,2,2] W, float[1,8,3,3] o | | y = DeformConv<pads=[0,0,1,1]>(x, W, o)
+cubic | 7.0 8.4 | 8.5 rtx-1.7 | 13 | float[1,2,4,4] x | float[4] s = {1,1,2,2} | y = Resize<mode="cubic">(x, , s)
+last three | 7.0 rtx-1.7 | | 13 | float[1,2,4,4] x | float[4] s = {2,1,2,2} | y = Resize<mode="linear">(x, , s)
+last three | 7.0 rtx-1.7 | | 7 | float[1,2,4,4] x | | y = Upsample<mode="linear", scales=[2.0,1.0,2.0,2.0]>(x)
+last three | | 7.0 rtx-1.7 | 13 | float[1,2,4,4] x | float[4] s = {1,2,2,2} | y = Resize<mode="linear">(x, , s)
+`sizes` outside | rtx-1.4 rtx-1.7 | | 13 | float[1,2,4,4] x | int64[4] s = {2,2,8,8} | y = Resize<mode="linear">(x, , , s)
+last two | 8.5 rtx-1.7 | 8.4 | 13 | float[1,4,4,2] x | float[4] s = {1,2,2,1} | y = Resize<mode="cubic">(x, , s)
+than asymmetric | 7.0 | 7.1.0 | 13 | float[1,2,4,4] x | float[4] s = {1,1,2,2} | y = Resize<mode="linear">(x, , s)
+than floor | 7.0 7.2 | 8.0 rtx-1.7 | 13 | float[1,2,4,4] x | float[4] s = {1,1,2,2} | y = Resize(x, , s)
+Resize | | 7.0 7.2 rtx-1.7 | 10 | float[1,2,4,4] x | float[4] s = {1,1,2,2} | y = Resize(x, s)
+combination | 7.2 | 7.1.3 8.0 | 13 | float[1,2,4,4] x | float[4] s = {1,1,2,2} | y = Resize<mode="linear", COORDINATES="align_corners">(x, , s)
+combination | | 7.2 | 13 | float[1,2,4,4] x | int64[4] s = {1,2,8,8} | y = Resize<mode="linear", COORDINATES="align_corners">(x, , , s)
+symmetric coord | 7.0 11.4 rtx-1.7 | | 19 | float[1,2,4,4] x | float[4] s = {1,1,2,2} | y = Resize<COORDINATES="half_pixel_symmetric">(x, , s)
+for_nn | 7.2 | 8.0 rtx-1.7 | 11 | float[4,4] x | float[2] s = {2,2}, float[0] r = {} | y = Resize<COORDINATES="tf_half_pixel_for_nn">(x, r, s)
+for_nn | 8.0 rtx-1.7 | | 11 | float[4,4] x | float[2] s = {2,2}, float[0] r = {} | y = Resize<COORDINATES="tf_half_pixel_for_nn", nearest_mode="floor">(x, r, s)
+antialias | 10.0 rtx-1.7 | 9.3 | 18 | float[4,4] x | float[2] s = {0.5,0.5} | y = Resize<mode="linear", antialias=1>(x, , s)
+stretch | 10.0 rtx-1.7 | 9.3 | 18 | float[4,4] x | int64[2] s = {2,3} | y = Resize<keep_aspect_ratio_policy="not_larger">(x, , , s)
+three spatial | 8.5 11.1 rtx-1.5 | 11.2 rtx-1.6 | 20 | float[1,2,4,4,4] x, float[1,3,3,3,3] g | | y = GridSample(x, g)
+neither two | 11.2 rtx-1.7 | | 20 | float[1,2,4] x, float[1,3,1] g | | y = GridSample(x, g)
+mode other | 7.0 8.0 | 8.2 rtx-1.7 | 11 | float[1,1,4,4] x | int64[8] p = {0,0,1,1,0,0,1,1} | y = Pad<mode="reflect">(x, p)
+wrap | 9.3 | 10.0 rtx-1.7 | 19 | float[4,4] x | int64[4] p = {1,1,1,1} | y = Pad<mode="wrap">(x, p)
+value other | 7.0 8.0 | 8.2 rtx-1.7 | 11 | float[4,4] x | int64[4] p = {1,1,1,1}, float v = {2} | y = Pad(x, p, v)
+outside the last | 7.0 7.2 | 8.0 | 9 | float[1,1,4,4] x | | y = Pad<pads=[0,1,0,0,0,0,0,0]>(x)
+more than two | 8.0 | 8.2 | 9 | float[1,1,4,4] x | | y = Pad<pads=[0,1,1,0,0,0,0,1]>(x)
+fewer than four | 7.0 | 7.1.0 | 9 | float[4,4] x | | y = Pad<pads=[0,1,1,0]>(x)
+`axes` input | 9.3 | 10.0 rtx-1.7 | 18 | float[4,4] x | int64[2] p = {1,1}, int64[1] a = {1} | y = Pad(x, p, , a)
+training_mode | 8.6 rtx-1.7 | 8.5 | 15 | float[2,4] x, float[4] W | | y, m, v = BatchNormalization<training_mode=1>(x, W, W, W, W)
+statistics | 11.0 rtx-1.7 | 10.16 | 9 | float[2,4] x, float[4] W | | y, a, b, c, d = BatchNormalization(x, W, W, W, W)
++Mean | 8.6 rtx-1.7 | 8.5 | 17 | float[n,4] x, float[4] W | | y, mean, scale = LayerNormalization(x, W)
+Mean | | 8.6 rtx-1.7 | 17 | float[n,4] x, float[4] W | | y, "", "" = LayerNormalization(x, W)
+dynamic shape | 7.0 7.1.3 | 7.2 rtx-1.7 | 11 | float[n,4,3] x, float[4] W | | y = InstanceNormalization(x, W, W)
+three spatial | 7.2 | 7.1.3 8.0 | 11 | float[1,4,3,3,3] x, float[4] W | | y = InstanceNormalization(x, W, W)
+more than three | 7.2 9.3 | 10.0 rtx-1.7 | 11 | float[1,4,2,2,2,2] x, float[4] W | | y = InstanceNormalization(x, W, W)
+no spatial | 8.6 rtx-1.7 | 8.5 | 21 | float[2,4] x, float[4] W | | y = GroupNormalization<num_groups=2>(x, W, W)
+even or above | rtx-1.4 rtx-1.7 | | 13 | float[1,4,3,3] x | | y = LRN<size=4>(x)
+beta below | rtx-1.7 | | 13 | float[1,4,3,3] x | | y = LRN<size=3, bias=0.0>(x)
+LRN | | rtx-1.7 | 13 | float[1,4,3,3] x | | y = LRN<size=15, beta=0.01, bias=0.00001>(x)
+fewer than four | rtx-1.7 | | 13 | float[1,4,3] x | | y = LRN<size=3>(x)
+mode on | 8.0 rtx-1.7 | 7.2 | 13 | float[4] x | float r = {0.5}, bool t = {1} | y = Dropout(x, r, t)
++mask | 7.0 7.2 | 8.0 rtx-1.7 | 11 | float[n] x | | y, mask = Dropout(x)
+two directions | 7.0 rtx-1.7 | | 14 | float[3,2,4] x, float[2,2,4] W, float[2,2,2] Wr | | y = RNN<hidden_size=2, direction="bidirectional", activations=["Tanh","Relu"]>(x, W, Wr)
+two directions | 7.0 rtx-1.7 | | 14 | float[3,2,4] x, float[2,2,4] W, float[2,2,2] Wr | | y = RNN<hidden_size=2, direction="bidirectional", activations=["Elu","Elu"], activation_alpha=[0.5]>(x, W, Wr)
+two directions | | 7.0 rtx-1.7 | 14 | float[3,2,4] x, float[2,2,4] W, float[2,2,2] Wr | | y = RNN<hidden_size=2, direction="bidirectional", activations=["Relu","Relu"]>(x, W, Wr)
+does not know | 7.0 rtx-1.7 | | 14 | float[3,2,4] x, float[1,2,4] W, float[1,2,2] Wr | | y = RNN<hidden_size=2, activations=["Affine"]>(x, W, Wr)
+hidden_size | 7.0 rtx-1.7 | | 14 | float[3,2,4] x, float[1,6,4] W, float[1,6,2] Wr | | y = GRU(x, W, Wr)
+coupled | 7.0 rtx-1.7 | | 14 | float[3,2,4] x, float[1,8,4] W, float[1,8,2] Wr | | y = LSTM<hidden_size=2, input_forget=1>(x, W, Wr)
+sequence_lens | 7.0 rtx-1.7 | | 8 | float[1,3,2] x, float[1,2] s, int64[1] l | | y = Scan<num_scan_inputs=1, body=b(float[2] a, float[2] e) => (float[2] o) {o = Add(a, e)}>(l, s, x)
+upper-case | 8.2 11.4 rtx-1.7 | 8.0 | 13 | float[3,3] x | | y = Einsum<equation="iJ->Ji">(x)
+ellipsis | 8.2 8.6 | 9.0 rtx-1.7 | 13 | float[2,3,3] x | | y = Einsum<equation="...ij,...jk->...ik">(x, x)
+two inputs | 8.2 8.6 | 9.0 rtx-1.7 | 13 | float[3,3] x | | y = Einsum<equation="ij,jk,kl->il">(x, x, x)
+repeated | 8.2 10.11 | 10.12 rtx-1.7 | 13 | float[3,3] x | | y = Einsum<equation="ii->i">(x)
+broadcast | 8.2 10.11 | 10.12 rtx-1.7 | 13 | float[2,3,3] x, float[1,3,3] z | | y = Einsum<equation="bij,bjk->bik">(x, z)
+ellipses | rtx-1.4 rtx-1.7 | | 13 | float[2,3,3] x, float[3,3] z | | y = Einsum<equation="...ij,...jk->...ik">(x, z)
++vector | 8.0 rtx-1.7 | 7.2 | 11 | float[3] x, float[n,3,4] z | | y = MatMul(x, z)
+vector | | 8.0 rtx-1.7 | 11 | float[3] x, float[1,3,4] z | | y = MatMul(x, z)
+not a matrix | 8.0 rtx-1.7 | 7.2 | 13 | float[2,3,3] x, float[3,3] z | | y = Gemm(x, z)
+complex | 10.5 rtx-1.7 | 10.4 | 17 | float[1,64,2] x, float[16] W | int64 s = {8} | y = STFT<onesided=0>(x, s, W)
+dynamic shape | 8.0 rtx-1.7 | 7.2 | 13 | float[n,4] x | | y = EyeLike(x)
+three axes | 8.5 | 8.6 rtx-1.7 | 14 | float[2,2,3,3] x | | y = Trilu(x)
++or a list | 7.0 7.2 | 8.0 rtx-1.7 | 12 | float[n] x | | c = Constant<value_float=2.0>() y = Add(x, c)
+constant input | 7.0 10.10 | 10.11 rtx-1.7 | 13 | float[2] x, float[2] W | | r = RandomUniformLike(W) y = Add(x, r)
++spelled out | 10.0 10.8 | 9.3 10.9 rtx-1.7 | 18 | float[3,n] x, float[1,n] u | int64[1,1] i = {1} | y = ScatterND<reduction="none">(x, i, u)
+a reduction | 10.0 11.4 rtx-1.7 | 9.3 | 18 | float[3,2] x, float[1,2] u | int64[1,1] i = {1} | y = ScatterND<reduction="add">(x, i, u)
+a reduction | rtx-1.4 rtx-1.7 | 10.0 | 18 | float[3] x, float[1] u, int64[1] i | | y = ScatterElements<reduction="add">(x, i, u)
+other than add | 10.0 | 9.3 | 29 | float[3] x, float[1] u, int64[1] i | | y = ScatterElements<reduction="mean">(x, i, u)
+longer than | 8.2 rtx-1.7 | 8.0 | 18 | float[2] x, float[3] u, int64[3] i | | y = ScatterElements(x, i, u)
+longer than | rtx-1.7 | | 18 | float[2] x, float[n] u, int64[n] i | | y = ScatterElements(x, i, u)
+dynamic shape | 8.0 | 8.2 rtx-1.7 | 13 | float[n,2] x, int64[1,2] i | | y = GatherElements(x, i)
++last four | 7.2 11.4 rtx-1.5 | 7.1.3 rtx-1.6 | 11 | float[3,n,2,1,2] x | int64[1] k = {2} | y, i = TopK<axis=0>(x, k)
++last four | 8.6 | | 11 | float[3,n,2,1,2] x | | y = ArgMax<axis=0, keepdims=0>(x) | int64
++a vector | 8.0 rtx-1.7 | 7.0 | 13 | float[n] x | | y = ArgMin(x) | int64
++a vector | 9.2 rtx-1.7 | | 13 | float[5] x | | y = Hardmax(x)
+varies | 9.2 rtx-1.7 | 9.1 | 13 | float[4,n] x | | y = Hardmax(x)
+varies | | 9.2 rtx-1.7 | 13 | float[n,4] x | | y = Hardmax(x)
+four axes | 7.0 rtx-1.7 | | 13 | float[1,4,4] x | | y = DepthToSpace<blocksize=2>(x)
+dynamic batch | 8.0 8.5 | 8.6 rtx-1.7 | 13 | float[4,n] x, int64[n] l | | y = ReverseSequence(x, l)
+more outputs | 10.0 rtx-1.7 | 9.3 | 18 | float[5] x | | y, b, c, d = Split<num_outputs=4>(x)
+before 7 | 7.0 rtx-1.7 | | 6 | float[2,3] x | | y = Add(x, x)
+before 7 | | 7.0 rtx-1.7 | 7 | float[2,3] x | | y = Add(x, x)
+before 7 | 7.0 rtx-1.7 | | 6 | float[2,3] x, float[3] s | | y = PRelu(x, s)
++as an input | 7.0 7.2 | 8.0 rtx-1.7 | 13 | float[n,3] x | int64[2] s = {1,2} | a, b = Split<axis=1>(x, s) y = Softmax(b)
++as an input | 7.2 | | 18 | float[n,2,4,4] x | int64[1] a = {1}, int64[2] s = {0,-1} | m = ReduceMean(x, a) l, r = Split<axis=2, num_outputs=2>(m) y = Reshape<allowzero=0>(r, s)
++Clip's min | 7.0 8.0 | 8.2 rtx-1.7 | 11 | float[n] x | float a = {0.2} | b = Neg(a) y = Clip(x, b)
++Clip's max | 8.2 8.4 | 8.5 rtx-1.7 | 11 | float16[n] x | float a = {0.2} | b = Cast<to=10>(a) y = Clip(x, , b)
++needs Conv's weights | 7.2 | 8.0 rtx-1.7 | 11 | float[n,1,4,4] x, float[2,1,3,3] W | | k = Abs(W) y = Conv(x, k)
+may need Conv's weights | 7.0 8.4 | 8.5 | 11 | float[n,1,4,4] x, float[2,1,3,3] k | | y = Conv(x, k)
+weights | | 7.2 | 11 | float[n,1,4,4] x, float[1,2,3,3] W | | k = Transpose<perm=[1,0,2,3]>(W) y = Conv(x, k)
+needs ConvTranspose's weights | 7.0 7.2 | 8.0 | 11 | float[n,1,4,4] x, float[1,2,3,3] k | | y = ConvTranspose(x, k)
+may need ConvTranspose's | 8.0 8.4 | 8.5 rtx-1.7 | 11 | float[n,1,4,4] x, float[1,2,3,3] k | | y = ConvTranspose(x, k)
+bias | 7.0 8.4 | 8.5 rtx-1.7 | 11 | float[n,1,4,4] x, float[2,1,3,3] W, float[2] b | | y = Conv(x, W, b)
++axis | 8.0 10.7 | 10.8 rtx-1.7 | 11 | float[n,3] x | int32 a = {1} | b = Cast<to=7>(a) y = CumSum(x, b)
+axis | 10.8 rtx-1.7 | | 11 | float[n,3] x, int64 a | | y = CumSum(x, a)
++training_mode | 8.0 rtx-1.7 | 7.2 | 13 | float[n] x | float r = {0.5}, bool t = {1} | f = Not(t) y = Dropout(x, r, f)
+condition | 7.1.0 7.2 | 8.0 rtx-1.7 | 11 | float[4] x, bool c | | y = If(c) <then_branch=t() => (float[4] a) {a = Relu(x)}, else_branch=e() => (float[4] b) {b = Neg(x)}>
++scale | 7.2 9.3 | 10.0 rtx-1.7 | 11 | float[n,4,3] x, float[4] W | | s = Abs(W) y = InstanceNormalization(x, s, W)
+IoU | 8.0 8.4 | 8.5 | 11 | float[1,4,4] x, float[1,1,4] s, float[1] t | int64[1] k = {2} | y = NonMaxSuppression(x, s, k, t) | int64
+depth | 8.5 11.4 rtx-1.4 rtx-1.7 | 8.4 | 11 | float[n] x, int64[2] i | float[2] v = {0,1} | d = Size(x) y = OneHot(i, d, v)
+depth | | 8.5 rtx-1.7 | 11 | float[4] x, int64[2] i | float[2] v = {0,1} | d = Size(x) y = OneHot(i, d, v)
++pads | 7.0 8.0 | 8.2 rtx-1.7 | 11 | float[n,1,4,4] x | int64[4] h = {0,0,1,2} | p = Concat<axis=0>(h, h) y = Pad(x, p)
++Pad's axes | 10.0 10.3 | 10.4 rtx-1.7 | 18 | float[n,4] x | int64[2] p = {1,2}, int64[1] a = {1} | b = Neg(a) y = Pad(x, p, , b)
++limit | 7.0 8.2 | 8.4 rtx-1.7 | 11 | float[4] x | float a = {0}, float b = {1} | s = Size(x) l = Cast<to=1>(s) r = Range(a, l, b) y = Mul(x, r)
++Sum's axes | 8.0 11.4 rtx-1.5 | 7.2 rtx-1.6 | 13 | float[n,3] x | int32[1] a = {1} | b = Cast<to=7>(a) y = ReduceSum(x, b)
++axes | rtx-1.6 rtx-1.7 | | 18 | float[n,3] x | int64[1] a = {1} | b = Neg(a) y = ReduceL2(x, b)
++scales | 7.0 8.2 | 8.4 rtx-1.7 | 9 | float[n,1,3,3] x | float[2] a = {1,1}, float[2] b = {2,2} | s = Concat<axis=0>(a, b) y = Upsample(x, s)
++scales | 8.0 8.2 | 8.4 rtx-1.7 | 13 | float[n,1,3,3] x | float[2] a = {1,1}, float[2] b = {2,2} | s = Concat<axis=0>(a, b) y = Resize(x, , s)
++scales | 10.0 rtx-1.7 | 9.3 | 18 | float[n,1,3,3] x | float[2] a = {1,1} | s = Add(a, a) y = Resize<axes=[2,3]>(x, , s)
++Slice's axes | 7.0 10.2 | 10.3 rtx-1.7 | 11 | float[n,4] x | int64[1] a = {1}, int64[1] b = {3} | c = Mul(a, a) y = Slice(x, a, b, c)
++lengths | 8.0 | 8.2 rtx-1.7 | 13 | float[n,4] x | int64[1] a = {1}, int64[1] b = {3} | s = Concat<axis=0>(a, b) z, y = Split<axis=1>(x, s)
++axes | 8.0 10.6 | 10.7 rtx-1.7 | 13 | float[n,4] x | int64[1] a = {1} | b = Neg(a) y = Unsqueeze(x, b)
+axes | 10.7 rtx-1.7 | | 13 | float[2,4] x, int64[1] a | | y = Unsqueeze(x, a)
++window | 10.5 rtx-1.7 | 10.4 | 17 | float[n,64,1] x, float[16] W | int64 s = {8} | w = Abs(W) y = STFT(x, s, w)
++K | 7.0 8.5 | 8.6 rtx-1.7 | 11 | float[n,4] x | int64[1] a = {1} | k = Add(a, a) y, i = TopK(x, k)
+"""  # noqa: E501
+
+
+class Case(NamedTuple):
+    words: str
+    refusing: list[str]
+    accepting: list[str]
+    text: str
+    fixable: bool
+
+    @classmethod
+    def parse(cls, line):
+        line = line.replace("COORDINATES", "coordinate_transformation_mode")
+        words, refusing, accepting, opset, inputs, constants, nodes, *dtype = map(str.strip, line.split("|"))
+        result = dtype[0] if dtype else inputs.partition("[")[0]
+        weights = ", ".join(re.findall(r"\bW\w*", inputs))
+        text = f"""# weights: {weights}\n<ir_version: 10, opset_import: ["": {opset}]>
+            g ({inputs}) => ({result}[] y) {f"<{constants}>" if constants else ""} {{ {nodes} }}"""
+        return cls(words.lstrip("+"), refusing.split(), accepting.split(), text, words[0] == "+")
+
+    @property
+    def options(self):
+        return {"dims": "n=2:3:5"} if re.search(r"[\[,]n[\],]", self.text) else {}
+
+    def findings(self, target):
+        found = onnxdoctor.check(load(self.text), target=target, rules=RULES, **self.options).findings
+        assert "rule-crashed" not in [finding.rule for finding in found], found
+        return found
+
+    def __str__(self):
+        return re.findall(r"= ([A-Z]\w+)", self.text)[-1] + "-" + self.words.replace(" ", "_")
+
+
+CASES = [Case.parse(line) for line in TABLE.strip().splitlines()]
+
+
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_both_sides_of_the_boundary(case):
+    for target in (*case.refusing, *case.accepting):
+        found = [finding.message for finding in case.findings(target) if case.words in finding.message]
+        assert len(found) == (target in case.refusing), (target, found)
+
+
+@pytest.mark.parametrize("case", [c for c in CASES if "rtx" in "".join(c.refusing + c.accepting)], ids=str)
+def test_the_real_builder_agrees(case):
+    predicted = any(finding.severity == "error" for finding in case.findings(default_target()[0].name))
+    result = onnxdoctor.build(load(case.text), **case.options)
+    assert (result.status == "built") != predicted, result.errors
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case.fixable], ids=str)
+def test_the_cure(case):
+    target = case.refusing[-1]
+    (rule,) = {finding.rule for finding in case.findings(target) if case.words in finding.message}
+    model = onnx.shape_inference.infer_shapes(load(case.text))
+    assert_fixes(rule, model, target=target, **case.options)
+
+
+def test_every_row_has_a_case():
+    seen = [(target, found) for case in CASES for target in case.refusing for found in case.findings(target)]
+    releases = {target.name: target for target in all_targets()}
+
+    def is_seen(row, words):
+        return any(
+            releases[target].within(row.releases)
+            and found.op in row.ops.split()
+            and any(word in found.message for word in words)
+            for target, found in seen
+        )
+
+    unseen = [row for row in restricted.ROWS if not is_seen(row, [row.what])]
+    unseen += [row for row in constant_operand.ROWS if not is_seen(row, row.operands.values())]
+    assert [(row.ops, row.releases) for row in unseen] == [("Constant", "classic, rtx")]  # the next test's
+
+
+def test_a_sparse_constant():
+    values, indices = (onnx.numpy_helper.from_array(np.array([1], kind)) for kind in (np.float32, np.int64))
+    model = load('<ir_version: 8, opset_import: ["": 13]> g (float[4] x) => (float[4] y) { y = Add(x, c) }')
+    sparse = onnx.helper.make_sparse_tensor(values, indices, [4])
+    model.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["c"], sparse_value=sparse))
+    assert "sparse" in onnxdoctor.check(model, target="rtx-1.7").errors[0].message
+
+
+def test_the_help_says_whether_an_upgrade_cures_it():
+    helps = {case.words: case.findings(case.refusing[0])[0].help for case in CASES if case.refusing}
+    assert "TensorRT 8.6 accepts it (on a Jetson, JetPack 6.0)." in helps["K"]
+    assert "TensorRT 10.0 accepts it (on a Jetson, JetPack 6.1)." in helps["wrap"]
+    assert "An upgrade does not help." in helps["antialias"]
