@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint integration docs
 
 demo: .venv/demo-installed
 	$(BIN)/python fixtures/demo/run.py
@@ -14,6 +14,14 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Needs the network, git, Chromium and actionlint.
+integration: .venv/dev-installed
+	$(BIN)/pip install -q -e '.[integration]'
+	$(BIN)/pytest -q -n 2 tests/integration
+
+docs: .venv/dev-installed
+	$(BIN)/python docs/generate.py
 
 .venv/demo-installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e '.[rtx]'

@@ -53,6 +53,9 @@ class Sizes:
     """By point (`min`, `opt`, `max`), then by input."""
     dims: Mapping[str, tuple[int, int, int]] = field(default_factory=dict)
 
+    def __bool__(self) -> bool:
+        return bool(self.dims or self.shapes.get("opt"))
+
 
 @dataclass(frozen=True)
 class Settings:

@@ -35,6 +35,7 @@ class Outcome(NamedTuple):
 def cli(capsys, tmp_path, monkeypatch):
     """Run the command line, in an empty folder."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ONNXDOCTOR_DEBUG", "1")  # an internal error must fail the test
 
     def invoke(*words):
         monkeypatch.setattr(sys, "argv", ["onnxdoctor", *map(str, words)])

@@ -7,9 +7,8 @@ from typing import Annotated
 import typer
 
 from .. import __version__
-from ..errors import OnnxDoctorError
 from . import build, check, compare, explain, fix, init, reduce, reference
-from .output import complain
+from .output import complain, describe
 from .startup import tune
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -53,6 +52,6 @@ def main() -> None:
 def run() -> None:
     try:
         app(prog_name="onnxdoctor")
-    except OnnxDoctorError as error:
-        complain(error)
+    except Exception as error:
+        complain(describe(error))
         sys.exit(2)

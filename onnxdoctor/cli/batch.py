@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import typer
 
-from ..errors import OnnxDoctorError
 from ..results import CheckResult
-from .output import complain, exit_status, show, write_report
+from .output import complain, describe, exit_status, show, write_report
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -27,10 +26,10 @@ def run_batch(
     for model in models:
         try:
             found = job(model)
-        except OnnxDoctorError as error:
+        except Exception as error:
             if len(models) == 1:
                 raise
-            complain(f"{model}: {error}")
+            complain(f"{model}: {describe(error)}")
             status = 2
             continue
         if output_format == "text":

@@ -1,6 +1,7 @@
 """Reports go to standard output; progress and complaints go to standard error."""
 
 import contextlib
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -8,6 +9,7 @@ from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from ..errors import OnnxDoctorError
 from ..results import CheckResult
 from ..settings import Settings
 
@@ -35,6 +37,17 @@ def write_report(output_format: str, results: Sequence[CheckResult]) -> None:
     with contextlib.suppress(AttributeError):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # type: ignore[union-attr]
     sys.stdout.write(module.render(results))
+
+
+def describe(error: Exception) -> str:
+    """Raises it again, for its traceback, if ONNXDOCTOR_DEBUG is set."""
+    if isinstance(error, OnnxDoctorError):
+        return str(error)
+    if os.environ.get("ONNXDOCTOR_DEBUG"):
+        raise error
+    if isinstance(error, MemoryError | OSError):
+        return str(error) or "out of memory"
+    return f"internal error ({type(error).__name__}: {error}). Please report it, run with ONNXDOCTOR_DEBUG=1"
 
 
 def complain(error: object) -> None:

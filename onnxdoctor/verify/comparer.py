@@ -83,7 +83,7 @@ class Comparer:
                 self._was_stopped = error.fatal
                 if error.fatal or "Load model" in str(error) or "NOT_IMPLEMENTED" in str(error):
                     return
-            if len(self._cases) == SAMPLES and not self._settings.inputs:
+            if len(self._cases) == SAMPLES + bool(self._settings.sizes) and not self._settings.inputs:
                 return
 
     def _run(self, runner: str, path: Path, feeds: Feeds) -> dict[str, Any]:

@@ -25,20 +25,28 @@ class CannotSample(OnnxDoctorError):
 
 
 def sample_shapes(model: ir.Model, sizes: Sizes) -> Iterator[Shapes]:
-    """The user's opt, min and max, then ever less likely guesses."""
+    """The user's opt, a mix, min and max, then ever less likely guesses."""
     facts = Facts(model)
     given = InputSizes(model.graph, sizes)
     seen: list[Shapes] = []
     if given.given:
         low, middle, high = next(Guesser(model, given, facts).candidates("samples"))
-        seen = [
-            shapes for index, shapes in enumerate((middle, low, high)) if shapes not in (middle, low)[:index]
-        ]
+        for shapes in (middle, _mixed(given, [middle, high, low]), low, high):
+            seen += [] if shapes in seen else [shapes]
         yield from seen
     guesses = Guesser(model, InputSizes(model.graph, Sizes()), facts).candidates("samples")
     for _, theory in zip(range(_MAX_THEORIES), guesses):
         yield from theory
     yield from seen * 2
+
+
+def _mixed(given: InputSizes, points: list[Shapes]) -> Shapes:
+    """Dimensions that share a range would always be equal, so here each is at another point of it."""
+    keys = list(dict.fromkeys(axis.key for axis in given.axes))
+    shapes = {name: list(shape) for name, shape in points[0].items()}
+    for axis in given.given:
+        shapes[axis.input][axis.index] = points[keys.index(axis.key) % 3][axis.input][axis.index]
+    return {name: tuple(shape) for name, shape in shapes.items()}
 
 
 def make_feeds(model: ir.Model, shapes: Shapes, seed: int, values: Mapping[str, tuple[int, ...]]) -> Feeds:

@@ -74,7 +74,7 @@ def _minimum(trace: Trace, node: Node) -> dict[Dim, Make] | None:
         compared = [trace.facts.entries(each) for each in test.inputs] if test else []
         chosen = [trace.facts.entries(each) for each in parts[1:]]
         order = {"Less": 1, "LessOrEqual": 1, "Greater": -1, "GreaterOrEqual": -1}.get(
-            test and op_id(test) or ""
+            (test and op_id(test)) or ""
         )
         parts = parts[1:] if order and compared[::order] == chosen else []
     elif kind in ("Min", "ReduceMin"):

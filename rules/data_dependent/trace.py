@@ -5,8 +5,20 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from onnxdoctor.rule_api import Context, Declined, Dim, Graph, Node, Shape, Size, Value, fresh, op_id
-from onnxdoctor.rule_api import subgraphs, walk
+from onnxdoctor.rule_api import (
+    Context,
+    Declined,
+    Dim,
+    Graph,
+    Node,
+    Shape,
+    Size,
+    Value,
+    fresh,
+    op_id,
+    subgraphs,
+    walk,
+)
 
 from .axes import Axis, Indices, Least, Make, Sum
 from .padding import Patch

@@ -150,7 +150,7 @@ def _fix(mix: _Mix, context: Context) -> Fix:
 
     def retarget(op: Ops) -> list[Value]:
         inputs = [
-            v and mix.types.get(i, wanted) != wanted and converted(op, v) or v
+            (v and mix.types.get(i, wanted) != wanted and converted(op, v)) or v
             for i, v in enumerate(node.inputs)
         ]
         return finished(op, inputs)
