@@ -38,10 +38,11 @@ def fuzz_reader(corpus, scratch):
         (scratch / "model.onnx").write_bytes(data)
         try:
             document = reader.read(scratch / "model.onnx")
+            Facts(document.model)
+            written = finish(document).to_proto()
         except ModelError:
             return
-        Facts(document.model)
-        reader.read(finish(document).to_proto())
+        reader.read(written)
 
     return one
 

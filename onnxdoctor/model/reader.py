@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 from collections.abc import Iterator, Sized
 from pathlib import Path
 from typing import IO, cast
@@ -97,16 +96,17 @@ def _document(proto: onnx.ModelProto, path: Path | None, spans: dict[str, Span])
         if "ai.onnx" in model.opset_imports:
             model.opset_imports.setdefault("", model.opset_imports.pop("ai.onnx"))
         document = Document(model, path, source=proto)
-        structure.check_opsets(model)
+        structure.check_header(model)
         for root in document.roots():
             structure.check_names(root)
+            structure.check_attributes(root, is_function=root is not model.graph)
             document.unsorted += structure.sort(root)
             for graph in graphs(root):
                 _attach_weights(document, graph, spans)
         if model.functions:
             document.calls = expand_calls(model, document.names.fresh)
     except (ir.serde.SerdeError, ValueError, TypeError, KeyError, NotImplementedError) as error:
-        raise _explain(error) from error
+        raise structure.malformed(error) from error
     return document
 
 
@@ -126,7 +126,7 @@ def _screen(proto: onnx.ModelProto) -> None:
         raise structure.invalid("the graph has no outputs")
     for graph in _proto_graphs(proto):
         if graph.sparse_initializer:
-            raise _sparse()
+            raise structure.sparse()
         names = {value.name for value in graph.input}
         stored: set[str] = set()
         for tensor in graph.initializer:
@@ -135,31 +135,6 @@ def _screen(proto: onnx.ModelProto) -> None:
             stored.add(tensor.name)
         if "" in names or "" in stored:
             raise structure.invalid("an input or an initializer has no name")
-
-
-def _sparse() -> ModelError:
-    return ModelError(
-        "it has sparse tensors, which neither TensorRT nor onnxdoctor reads",
-        "Store those weights as dense tensors.",
-        "unsupported-container",
-    )
-
-
-def _explain(error: BaseException) -> ModelError:
-    while error.__cause__ is not None:
-        error = error.__cause__
-    text = str(error)
-    if isinstance(error, NotImplementedError) and "sparse" in text.lower():
-        return _sparse()
-    if isinstance(error, NotImplementedError) and "map" in text.lower():
-        return ModelError(
-            "it has values of map type, which neither TensorRT nor onnxdoctor reads",
-            "Export plain tensors instead (in skl2onnx, options={'zipmap': False}).",
-            "unsupported-container",
-        )
-    if twice := re.match(r"Output ('.*?') is redeclared", text, re.S):
-        return structure.invalid(f"the name {twice[1]} is defined twice")
-    return structure.invalid(f"the model is malformed: {text[:200]}")
 
 
 def _misfit(tensor: ir.TensorProtocol) -> ModelError:

@@ -1,6 +1,8 @@
 """What a graph must satisfy before rules can look at it: every name defined once, and no cycle."""
 
 import heapq
+import re
+from collections.abc import Iterable
 
 import onnx_ir as ir
 
@@ -12,6 +14,32 @@ EXPORT_AGAIN = "The tool that last edited the model broke it. Go back to the fil
 
 def invalid(cause: str, remedy: str = EXPORT_AGAIN) -> ModelError:
     return ModelError(cause, remedy, "invalid-graph")
+
+
+def sparse() -> ModelError:
+    return ModelError(
+        "it has sparse tensors, which neither TensorRT nor onnxdoctor reads",
+        "Store those weights as dense tensors.",
+        "unsupported-container",
+    )
+
+
+def malformed(error: BaseException) -> ModelError:
+    """For what onnx-ir raises."""
+    while error.__cause__ is not None:
+        error = error.__cause__
+    text = str(error)
+    if isinstance(error, NotImplementedError) and "sparse" in text.lower():
+        return sparse()
+    if isinstance(error, NotImplementedError) and "map" in text.lower():
+        return ModelError(
+            "it has values of map type, which neither TensorRT nor onnxdoctor reads",
+            "Export plain tensors instead (in skl2onnx, options={'zipmap': False}).",
+            "unsupported-container",
+        )
+    if twice := re.match(r"Output ('.*?') is redeclared", text, re.S):
+        return invalid(f"the name {twice[1]} is defined twice")
+    return invalid(f"the model is malformed: {text[:200]}")
 
 
 def check_names(root: ir.Graph) -> None:
@@ -37,13 +65,33 @@ def _check_text(graph: ir.Graph) -> None:
         texts += (node.name, node.op_type, node.domain, node.doc_string, *node.attributes)
     for value in values(graph):
         texts += (value.name, value.doc_string)
+    _require_utf8(texts)
+
+
+def _require_utf8(texts: Iterable[object]) -> None:
     if found := next((text for text in texts if isinstance(text, bytes)), None):
         raise invalid(
             f"it has text that is not UTF-8, as ONNX requires: {found[:60]!r}", "Export it with ASCII names."
         )
 
 
-def check_opsets(model: ir.Model) -> None:
+def check_attributes(root: ir.Graph, *, is_function: bool) -> None:
+    for node in walk(root):
+        for attr in node.attributes.values():
+            if attr.is_ref() and not is_function:
+                raise invalid(
+                    f"the attribute '{attr.name}' of {_label(node)} is a reference, outside any function"
+                )
+            if attr.type == ir.AttributeType.UNDEFINED and not attr.is_ref():
+                raise invalid(f"the attribute '{attr.name}' of {_label(node)} has no type")
+
+
+def check_header(model: ir.Model) -> None:
+    _require_utf8(
+        [model.producer_name, model.producer_version, model.domain, model.doc_string, *model.opset_imports]
+    )
+    for function in model.functions.values():
+        _require_utf8([*function.identifier(), *function.opset_imports, *function.attributes])
     if model.opset_imports.get("", 0) < 1 and any(not node.domain for node in walk(model.graph)):
         raise invalid(
             "it imports no opset for the standard operators",

@@ -13,6 +13,7 @@ from ..errors import OnnxDoctorError
 from . import fidelity, wire
 from .atomic import atomically, sync
 from .document import Document
+from .structure import malformed
 from .walk import graphs
 from .weights import LARGE, RAW_DATA, REFERENCE, Span, StoredTensor, new_reference
 
@@ -47,8 +48,11 @@ class Snapshot:
         with contextlib.ExitStack() as restore:
             for graph in (graph for root in document.roots() for graph in graphs(root)):
                 self._refer_to_weights(graph, restore)
-            self.skeleton = ir.serde.serialize_model(document.model)
-        fidelity.restore(self.skeleton, document.source)
+            try:
+                self.skeleton = ir.serde.serialize_model(document.model)
+                fidelity.restore(self.skeleton, document.source)
+            except (ir.serde.SerdeError, ValueError) as error:
+                raise malformed(error) from error
 
     def _refer_to_weights(self, graph: ir.Graph, restore: contextlib.ExitStack) -> None:
         for value in graph.initializers.values():
