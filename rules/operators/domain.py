@@ -8,7 +8,8 @@ _SAME_MEANING = frozenset(
     f"com.microsoft::{name}"
     for name in ("DequantizeLinear", "GatherND", "Gelu", "GridSample", "QuantizeLinear", "Range", "Trilu")
 )
-_OTHER_OPERANDS = frozenset({"com.microsoft::Attention", "com.microsoft::RotaryEmbedding"})
+# Which of these a release refuses depends on their form, and their own rules say.
+_JUDGED_ELSEWHERE = frozenset(f"com.microsoft::{name}" for name in ("Attention", "Pad", "RotaryEmbedding"))
 
 
 @rule("domain-ignored", fallback=True)
@@ -23,7 +24,7 @@ def domain_ignored(node: Node, context: Context) -> Iterator[Problem]:
     Known false alarm: a foreign operator that means just what the standard one does.
     """
     target, kind = context.target, op_id(node)
-    if not node.domain or node.op_type not in target.ops or kind in _SAME_MEANING:
+    if not node.domain or node.op_type not in target.ops or kind in _SAME_MEANING | _JUDGED_ELSEWHERE:
         return
     if (standard := schema(node.op_type, context.opset or None) or schema(node.op_type)) is None:
         return
@@ -32,12 +33,7 @@ def domain_ignored(node: Node, context: Context) -> Iterator[Problem]:
         for name, formal in standard.attributes.items()
         if formal.required and name not in node.attributes
     ]
-    misfit = (
-        kind in _OTHER_OPERANDS
-        or lacking
-        or len(node.inputs) < standard.min_input
-        or len(node.outputs) > standard.max_output
-    )
+    misfit = lacking or len(node.inputs) < standard.min_input or len(node.outputs) > standard.max_output
     yield (rejected if misfit else wrong_result)(
         node,
         f"{target} reads {kind} as the standard {node.op_type}",
