@@ -8,10 +8,11 @@ import onnx_ir as ir
 from ..model.facts import Facts
 from ..model.operands import SHAPE_OPERANDS
 from ..model.walk import attribute, op_id, operand
+from .decoders import GROUPED, total_length
 
 
 class Role(NamedTuple):
-    kind: Literal["index", "rows", "mask", "length", "size", "positive", "any"]
+    kind: Literal["exactly", "index", "rows", "mask", "length", "size", "positive", "any"]
     bound: int = 0
     """Indices stay below it; lengths reach it."""
 
@@ -47,14 +48,17 @@ _TABLES = {
     **{(f"com.microsoft::{q}EmbedLayerNormalization", 0): (2, 0) for q in ("", "Q")},
     **{(f"com.microsoft::{q}EmbedLayerNormalization", 1): (4, 0) for q in ("", "Q")},
     ("com.microsoft::EmbedLayerNormalization", 8): (3, 0),
+    ("com.microsoft::RotaryEmbedding", 1): (2, 0),
+    ("com.microsoft::TorchEmbedding", 1): (0, 0),
+    (GROUPED, 9): (7, 0),
     ("RotaryEmbedding", 3): (1, 0),
     ("RoiAlign", 2): (0, 0),
     ("NegativeLogLikelihoodLoss", 1): (0, 1),
     ("SoftmaxCrossEntropyLoss", 1): (0, 1),
 }
 # Likewise for lengths.
-_LENGTHS = {("LSTM", 4): (0, 0), ("GRU", 4): (0, 0), ("RNN", 4): (0, 0)}
-_PRIORITY = ("rows", "index", "length", "size", "mask", "positive", "any")
+_LENGTHS = {("LSTM", 4): (0, 0), ("GRU", 4): (0, 0), ("RNN", 4): (0, 0), ("Attention", 6): (1, -2)}
+_PRIORITY = ("exactly", "rows", "index", "length", "size", "mask", "positive", "any")
 
 
 def role_of(value: ir.Value, facts: Facts) -> Role:
@@ -97,6 +101,14 @@ def _by_use(node: ir.Node, index: int, facts: Facts) -> Role | None:
         first = attribute(node, "batch_dims", 0)
         bound = min((size(0, first + axis) for axis in range(size(1, -1))), default=1)
         return Role("rows" if attribute(node, "reduction", "none") == "none" else "index", bound)
+    if kind == GROUPED and index in (5, 6):  # the last position, and the total length
+        past = 0 if operand(node, 3) is None else size(3, 2)
+        return Role("exactly", total_length(node, size(0, 1), past) - (index == 5))
+    if (kind, index) == ("com.microsoft::RotaryEmbedding", 1) and facts.rank(node.inputs[1]) != 2:
+        return Role("index", size(2, 0) - size(0, -2) + 1)
+    if (kind, index) == ("TensorScatter", 2):
+        axis = attribute(node, "axis", -2)
+        return Role("index", size(0, axis) + (1 - size(1, axis)) * (attribute(node, "mode") != "circular"))
     if (kind, index) in _TABLES:
         return Role("index", size(*_TABLES[kind, index]))
     if (kind, index) in _LENGTHS:

@@ -13,6 +13,7 @@ from ..model.profile import InputSizes
 from ..model.walk import real_inputs
 from ..model.weights import Array
 from ..settings import Shapes, Sizes
+from .decoders import fit_decoder
 from .roles import Role, role_of
 
 Feeds = dict[str, Array]
@@ -36,7 +37,7 @@ def sample_shapes(model: ir.Model, sizes: Sizes) -> Iterator[Shapes]:
         yield from seen
     guesses = Guesser(model, InputSizes(model.graph, Sizes()), facts).candidates("samples")
     for _, theory in zip(range(_MAX_THEORIES), guesses):
-        yield from theory
+        yield from (fit_decoder(model.graph, facts, shapes) for shapes in theory)
     yield from seen * 2
 
 
@@ -70,6 +71,8 @@ def _random(
     role: Role, dtype: ir.DataType, shape: tuple[int, ...], rng: np.random.Generator, seed: int
 ) -> Array:
     count = math.prod(shape)
+    if role.kind == "exactly":
+        return np.full(shape, role.bound)
     if role.kind in ("index", "rows"):
         bound = max(role.bound, 1)
         # Scattering twice to one place has no defined result.
