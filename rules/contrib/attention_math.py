@@ -8,6 +8,17 @@ import math
 from onnxdoctor.rule_api import DataType, Ops, Value
 
 
+def is_one_tensor(a: Value | None, b: Value | None) -> bool:
+    """Whether the two are the same, but for Identity nodes."""
+
+    def source(value: Value | None) -> Value | None:
+        while value is not None and (node := value.producer()) and node.op_type == "Identity" and node.inputs:
+            value = node.inputs[0]
+        return value
+
+    return a is not None and source(a) is source(b)
+
+
 def split_heads(op: Ops, x: Value, heads: int) -> Value:
     """[B, S, N*H] to [B, N, S, H]."""
     width = op.context.static_size(x, 2)

@@ -2,6 +2,7 @@ from collections.abc import Iterator
 
 from onnxdoctor.rule_api import (
     Context,
+    DataType,
     Declined,
     Fix,
     Node,
@@ -17,7 +18,7 @@ from onnxdoctor.rule_api import (
     show,
 )
 
-from .attention_math import hide_future, merge_heads, padding_bias, scaled_scores, split_heads
+from .attention_math import hide_future, is_one_tensor, merge_heads, padding_bias, scaled_scores, split_heads
 
 
 @rule(
@@ -36,7 +37,7 @@ def unfuse_mha(node: Node, context: Context) -> Iterator[Problem]:
     The build stops with "No importer registered for op: MultiHeadAttention", then
     "Plugin not found". Classic TensorRT has no such operator in any release.
     TensorRT-RTX, from 1.6, takes separate Q, K and V of one width, with no bias,
-    padding mask or past.
+    padding mask or past. It crashes when the queries and the keys are one tensor.
 
     The fix writes the formula out, and TensorRT fuses it again in its own way. It
     covers separate and packed Q, K and V, bias, padding masks, attention bias,
@@ -66,12 +67,14 @@ def unfuse_mha(node: Node, context: Context) -> Iterator[Problem]:
 def _rtx_builds(node: Node, context: Context) -> bool:
     given = [index for index, value in enumerate(node.inputs) if value is not None]
     qkv = operands(node, 3)
+    crashes = context.target.within("rtx-1.7..") or context.dtype(qkv[0]) == DataType.FLOAT
     return (
         context.target.within("rtx-1.6..")
         and given in ([0, 1, 2], [0, 1, 2, 5])
         and all(context.rank(value) in (3, None) for value in qkv)
         and len({context.static_size(value, 2) for value in qkv} - {None}) <= 1
         and not any(value.name for value in node.outputs[1:])
+        and not (is_one_tensor(*qkv[:2]) and crashes)
         and set(node.attributes) <= {"num_heads", "scale", "unidirectional"}
     )
 

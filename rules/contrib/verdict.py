@@ -1,6 +1,6 @@
 """The finding that every `unfuse-*` rule makes, and the log lines that go with it."""
 
-from onnxdoctor.rule_api import Context, Declined, Fix, Node, Problem, op_id, rejected
+from onnxdoctor.rule_api import Context, Declined, Fix, Node, Problem, Value, op_id, rejected
 
 FUSED = "onnxruntime's optimizer fused it, and the build stops at it. No upgrade cures this."
 
@@ -31,3 +31,21 @@ def lacks(
 def has_own_plugin(node: Node, context: Context) -> bool:
     """The parser looks for a plugin only when no importer has the node's name."""
     return context.has_plugin(node) and node.op_type not in context.target.ops
+
+
+def is_dynamic(context: Context, value: Value | None, axis: int) -> bool:
+    """Whether an axis is known to follow a dynamic input. One that inference has lost may be fixed."""
+    shape = context.shape(value) or ()
+    if not -len(shape) <= axis < len(shape) or isinstance(shape[axis], int):
+        return False
+    return str(shape[axis]) != "?" or (value is not None and value.is_graph_input())
+
+
+def tokens_differ(context: Context, x: Value | None, table: Value | None) -> bool:
+    """Whether the parser sees another batch or length in `table`, [B, S, ...], than in `x`, [B, ..., S, H]."""
+
+    def seen(value: Value | None, axis: int) -> int | None:
+        return -1 if is_dynamic(context, value, axis) else context.static_size(value, axis)
+
+    pairs = [(seen(x, 0), seen(table, 0)), (seen(x, -2), seen(table, 1))]
+    return any(a != b for a, b in pairs if a is not None and b is not None)

@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+from one_node import assert_close, noise, one_node, run
+
+from onnxdoctor.testing import assert_fires, assert_fixes
+
+SLOTS = ["q", "k", "v", "past_k", "past_v", "last", "total", "Cos", "Sin", "steps", "bias", "Sink"]
+SEPARATE = {"q": "T[B,S,64]", "k": "T[B,S,32]", "v": "T[B,S,32]"}
+PAST = {"past_k": "T[B,2,P,16]", "past_v": "T[B,2,P,16]"}
+ANGLES = {"Cos": "T[64,8]", "Sin": "T[64,8]"}
+FORMS = {
+    "plain": (SEPARATE | PAST, ""),
+    "packed": ({"q": "T[B,S,128]"} | PAST, ", scale=0.4"),
+    "rotary": (SEPARATE | PAST | ANGLES, ", do_rotary=1"),
+    "positions": (SEPARATE | PAST | ANGLES | {"steps": "int64[B,S]"}, ", do_rotary=1, rotary_interleaved=1"),
+    "window": (SEPARATE | PAST, ", local_window_size=2"),
+    "softcap": (SEPARATE | PAST | {"bias": "T[1,4,S,L]"}, ", softcap=0.7"),
+    "smooth": (SEPARATE | PAST, ", smooth_softmax=1"),
+    "sink": (SEPARATE | PAST | {"Sink": "T[4]"}, ""),
+    "both_ways": (SEPARATE | PAST, ", causal=0"),
+}
+# New tokens, length of the past, and each batch entry's total.
+STEPS = [(4, 0, [4, 4]), (4, 0, [4, 2]), (1, 5, [6, 3]), (3, 2, [5]), (1, 9, [4, 7]), (3, 9, [3, 3])]
+# As onnxruntime's model builder derives the two lengths from the attention mask.
+LENGTHS = """
+    one = Constant <value_ints=[1]> ()  axis = Constant <value_int=1> ()
+    counts = ReduceSum <keepdims=0> (mask, one)  ends = Sub (counts, one)  last = Cast <to=6> (ends)
+    shape = Shape (mask)  width = Gather (shape, axis)  total = Cast <to=6> (width)"""
+
+
+def attention(inputs, attributes="", lengths="int64[B,L] mask", before=LENGTHS, room="?", **options):
+    given = {*inputs, "last", "total"}
+    operands = [name if name in given else '""' for name in SLOTS[: max(map(SLOTS.index, given)) + 1]]
+    return one_node(
+        f"com.microsoft.GroupQueryAttention <num_heads=4, kv_num_heads=2{attributes}> ({', '.join(operands)})",
+        ", ".join([*(f"{kind} {name}" for name, kind in inputs.items()), lengths]),
+        f"T[B,S,64] y; T[B,2,{room},16] present_k; T[B,2,{room},16] present_v",
+        before=before,
+        **options,
+    )
+
+
+def feeds_for(model, new, past, totals):
+    sizes = {"B": len(totals), "S": new, "P": past, "L": max(totals)}
+    feeds = {}
+    for index, each in enumerate(model.graph.input):
+        shape = [sizes.get(dim.dim_param, dim.dim_value) for dim in each.type.tensor_type.shape.dim]
+        feeds[each.name] = noise(index + 1, *shape)[index]
+    feeds["mask"] = (np.arange(max(totals)) < np.c_[totals]).astype(np.int64)
+    if "steps" in feeds:
+        feeds["steps"] = np.arange(len(totals) * new).reshape(-1, new) * 2 + 3
+    return feeds
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_prompts_steps_and_buffers_give_onnxruntimes_results(form):
+    model = attention(*FORMS[form])
+    fixed = assert_fixes("unfuse-gqa", model).model
+    for step in STEPS:
+        feeds = feeds_for(model, *step)
+        assert_close(run(fixed, **feeds), run(model, **feeds))
+
+
+@pytest.mark.parametrize(("dtype", "opset", "target"), [("float16", 21, "10.3"), ("float", 13, "8.0")])
+def test_other_types_opsets_and_targets(dtype, opset, target):
+    assert_fixes("unfuse-gqa", attention(*FORMS["rotary"], dtype=dtype, opset=opset), target=target)
+
+
+@pytest.mark.parametrize(
+    ("past", "room"), [({}, "S"), (PAST, "?"), (dict.fromkeys(PAST, "T[B,2,64,16]"), "64")]
+)
+def test_the_lengths_may_be_inputs(past, room):
+    model = attention(SEPARATE | past, lengths="int32[B] last, int32 total", before="", room=room)
+    assert_fixes("unfuse-gqa", model)
+
+
+def test_a_total_from_data_makes_the_fix_unsafe():
+    before = (
+        "top = ReduceMax <keepdims=0> (last)  one = Constant <value=int32 {1}> ()  total = Add (top, one)"
+    )
+    (finding,) = assert_fires("unfuse-gqa", attention(SEPARATE | PAST, "", "int32[B] last", before))
+    assert finding.fix == "unsafe"
+
+
+def test_a_sliding_cache_is_declined_with_a_reason():
+    (finding,) = assert_fires("unfuse-gqa", attention(SEPARATE | PAST, ", sliding_window_cache=1"))
+    assert finding.fix == "none"
+    assert "sliding" in finding.fix_summary
