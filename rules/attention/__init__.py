@@ -1,0 +1,1 @@
+"""The standard Attention, RotaryEmbedding and TensorScatter, from opset 23."""
