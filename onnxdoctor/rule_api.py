@@ -3,6 +3,7 @@
 from onnx_ir import DataType, Graph, Node, Value
 
 from .lint.context import Context
+from .lint.definition import by_definition
 from .lint.downgrade import restore_opset_12
 from .lint.ops import Ops
 from .lint.problems import Declined, Fix, Problem, interface, rejected, safe, slow, unsafe, wrong_result
@@ -41,6 +42,7 @@ __all__ = [
     "Value",
     "all_targets",
     "attribute",
+    "by_definition",
     "fresh",
     "interface",
     "is_static",

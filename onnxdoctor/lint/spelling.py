@@ -66,6 +66,17 @@ def spell(
     return inputs, attributes
 
 
+def modernised(
+    op_type: str, inputs: list[Any], attributes: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    """The other way: an older node's inputs and attributes, as the newest opset has them."""
+    _, names = _WERE_ATTRIBUTES.get(op_type, (0, ()))
+    if attributes.keys().isdisjoint(names):
+        return inputs, attributes
+    rest = {name: value for name, value in attributes.items() if name not in names}
+    return [inputs[0], *(attributes.get(name) for name in names)], rest
+
+
 def _make_axes_positive(op_type: str, attributes: dict[str, Any], rank: int | None) -> None:
     for name in attributes.keys() & {"axis", "axes"}:
         axes = np.asarray(attributes[name])
