@@ -19,8 +19,8 @@ from ..lint.checker import Hit, graph_path, node_label, run_rules
 from ..lint.context import Context
 from ..lint.rules import Rule
 from ..logs import grammar
-from ..logs.failures import Failure
 from ..logs.locate import Locator
+from ..logs.records import Failure
 from ..logs.symptom import failures_of
 from ..model.document import Document
 from ..model.reader import read

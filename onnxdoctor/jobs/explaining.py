@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import IO
 
 from ..errors import ModelError, UsageError
-from ..logs.failures import MAX_FAILURES, Failure, read_log
+from ..logs.reader import MAX_FAILURES, read_log
+from ..logs.records import Failure
 from ..logs.stream import numbered_lines
 from ..model.reader import Source
 from ..results import Diagnosis, LogResult

@@ -8,7 +8,7 @@ import onnx_ir as ir
 from ..model.copier import SOURCE_NAME
 from ..model.walk import graphs, subgraphs, values, walk
 from . import grammar
-from .failures import Failure
+from .records import Failure
 
 FOREIGN_NODE = re.compile(r"\{?ForeignNode ?\[((?:[^\[\]]|\[[^\[\]]{0,80}\]){0,1000})\]\}?")
 UNNAMED_LAYER = re.compile(r"\(Unnamed Layer\* \d+\) \[(\w+)\]")

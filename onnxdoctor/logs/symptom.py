@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from ..builder.engine import Answer
 from . import grammar
-from .failures import Failure, read_log
 from .locate import Locator
+from .reader import read_log
+from .records import Failure
 
 
 class Symptom(NamedTuple):

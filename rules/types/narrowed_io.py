@@ -5,13 +5,7 @@ from onnxdoctor.rule_api import Context, DataType, Problem, interface, model_rul
 from .kinds import engine_type, evidence, name_of
 
 
-@model_rule(
-    "narrowed-io",
-    explains=[
-        r"generated with (INT64|double-typed) weights",
-        r"Make sure (input|output) \S+ has Int64 binding",
-    ],
-)
+@model_rule("narrowed-io")
 def narrowed_io(context: Context) -> Iterator[Problem]:
     """An input or an output has a narrower type in the engine than in the model.
 

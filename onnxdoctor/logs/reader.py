@@ -3,77 +3,32 @@
 import functools
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Literal
 
 from . import grammar as g
+from .records import Failure, Log
+from .sieve import Sieve
 
 MAX_FAILURES = 2000
-_MAX_LINES = 8
-_UNTAGGED_BUDGET = 200_000
-"""Characters without a severity that are held against every rule. Later ones must sound like trouble."""
-_TROUBLE = frozenset({
-    "error", "error:", "failed", "failed:", "failed.", "must", "not", "cannot", "only", "unsupported",
-    "invalid", "exceeds", "missing", "no", "mismatch", "false", "parsing", "created", "built", "completed",
-    "finished", "passed", "running",
-})  # fmt: skip
 _CONTROL_FLOW = ("If", "Loop", "Scan")
-_NO_DIGITS = str.maketrans("", "", "0123456789")
-
-
-@dataclass(eq=False)
-class Failure:
-    """Fields that the log does not give are empty."""
-
-    kind: Literal["parser", "error", "warning", "sought", "gave up"]
-    """`sought`: the parser looked for a plugin, and the log does not tell with what success."""
-    line: int
-    lines: list[str]
-    release: str | None = None
-    index: int = -1
-    """Of the node in its graph."""
-    node: str = ""
-    output: str = ""
-    op: str = ""
-    domain: str | None = None
-    function: str = ""
-    reason: str = ""
-    no_operator: bool = False
-    """Whether the parser has no way to import the operator at all."""
-
-    @property
-    def text(self) -> str:
-        return "\n".join(self.lines)
-
-    def add(self, line: str) -> None:
-        if len(self.lines) < _MAX_LINES:
-            self.lines.append(line)
-
-
-@dataclass
-class Log:
-    failures: list[Failure] = field(default_factory=list)
-    outlived: list[Failure] = field(default_factory=list)
-    """The warnings of builds that succeeded."""
-    release: str | None = None
-    built: bool = False
 
 
 def read_log(lines: Iterable[tuple[int, str]], is_explained: Callable[[str], bool]) -> Log:
     """`is_explained` tells whether a rule knows a message, which is how a bare one is recognised."""
     reader = _Reader(is_explained)
     level: g.Level | None = None
-    last = 0
+    sieve, last = Sieve(), 0
     for number, line in lines:
-        if "ensorRT" in line or "ensorrt" in line or "libnvinfer" in line:
+        if ("[V] " in line or "VERBOSE" in line) and "[E] " not in line:
+            level, last = "verbose", number
+            if "ersion" in line:
+                reader.note_release(line)
+        elif reader.expects or sieve.passes(line):
+            # The parts of a long line have the severity of the first.
+            level, last = g.level_of(line) or (level if number == last else None), number
             reader.note_release(line)
-        if "[V] " in line and "[E] " not in line:
-            level = "verbose"
-        else:
-            level = g.level_of(line) or (level if number == last else None)
-        last = number
-        if level != "verbose":
-            reader.read(number, line.rstrip(), level)
+            if level != "verbose" and not reader.read(number, line.rstrip(), level):
+                sieve.tire_of(line)
     for failure in (*reader.log.failures, *reader.log.outlived):
         failure.release = failure.release or reader.log.release
     return reader.log
@@ -83,34 +38,33 @@ class _Reader:
     def __init__(self, is_explained: Callable[[str], bool]) -> None:
         self.log = Log()
         self._is_explained = is_explained
-        self._unexplained: set[int] = set()
         self._open: Failure | None = None
-        self._expects: Literal["", "node", "reason", "cause"] = ""
+        self.expects: Literal["", "node", "reason", "cause"] = ""
         self._indent: int | None = None
         self._run: int | None = None
         """Where the failures of trtexec's current run begin."""
         self._settled = 0
         """How many failures no later success can take back."""
-        self._budget = _UNTAGGED_BUDGET
         self._known: dict[object, Failure] = {}
 
     def note_release(self, line: str) -> None:
-        if "ersion" not in line and " v" not in line and self.log.release:
-            return
-        if (found := g.release_in(line)) and (found[1] or not self.log.release):
+        found = ("ensor" in line or "nvinfer" in line) and g.release_in(line)
+        if found and (found[1] or not self.log.release):
             self.log.release = found[0]
 
-    def read(self, number: int, line: str, level: g.Level | None) -> None:
-        if level is None and not self._expects:
-            self._budget -= len(line)
-            if self._budget < 0 and _TROUBLE.isdisjoint(line.lower().split()):
-                return
+    def read(self, number: int, line: str, level: g.Level | None) -> bool:
+        """Whether the line was part of TensorRT's grammar, rather than a sentence by itself."""
         if '\\"' in line:  # a log kept as JSON
             line = line.replace('\\"', '"')
-        if self._outcome(number, line) or len(self.log.failures) >= MAX_FAILURES:
-            return
-        if not (self._continues(line, level) or self._parser(number, line) or self._plugin(number, line)):
+        if self._outcome(number, line):
+            return True
+        if len(self.log.failures) >= MAX_FAILURES:
+            self.expects = ""
+        elif self._continues(line, level) or self._parser(number, line) or self._plugin(number, line):
+            return True
+        else:
             self._other(number, line, level)
+        return False
 
     def _new(self, failure: Failure, key: object = None) -> Failure:
         """Add a failure, unless this run has had one with that key."""
@@ -141,27 +95,27 @@ class _Reader:
             self.log.built = True
         elif g.GAVE_UP.search(line) and not g.IN_NODE.search(line):
             if len(failures) < MAX_FAILURES:
-                self._new(Failure("gave up", number, [line]), line.translate(_NO_DIGITS))
-            self._settled, self._expects = len(failures), ""
+                self._new(Failure("gave up", number, [line]), _key(line))
+            self._settled, self.expects = len(failures), ""
             return True
         else:
             return False
         self._known.clear()
-        self._open, self._expects = None, ""
+        self._open, self.expects = None, ""
         return True
 
     def _continues(self, line: str, level: g.Level | None) -> bool:
         """Take a line that belongs to the parser's open failure."""
-        failure, expects = self._open, self._expects
+        failure, expects = self._open, self.expects
         if failure is None:
             return False
         if "--- Begin node ---" in line or "--- End node ---" in line:
-            self._expects, self._indent = "node" if "Begin" in line else "", None
+            self.expects, self._indent = "node" if "Begin" in line else "", None
             return True
         if expects == "node" and not (g.IN_FUNCTION.search(line) or g.WHILE_PARSING.search(line)):
             self._node_field(failure, line)
             return level is None or not g.IN_NODE.search(line)
-        self._expects = ""
+        self.expects = ""
         if expects == "reason" and (match := g.CODED_REASON.search(line)):
             failure.add(line)
             self._give_reason(failure, match["reason"])
@@ -201,7 +155,7 @@ class _Reader:
                 waiting.add(line)
             else:
                 waiting = self._open = self._new(fresh())
-            waiting.function, self._expects = match["function"], "reason"
+            waiting.function, self.expects = match["function"], "reason"
             if match["function"].startswith("importInput") and ".cpp" not in match["file"]:
                 waiting.output = match["file"]
             if coded := g.CODED_REASON.search(line[match.end() :]):
@@ -231,7 +185,7 @@ class _Reader:
         self._open, failure.reason = failure, reason
         self._known[failure.index, reason] = failure
         invalid = g.INVALID_NODE.match(reason)
-        self._expects = "cause" if invalid else ""
+        self.expects = "cause" if invalid else ""
         if invalid:
             failure.node = failure.node or invalid["node"].partition("\\n")[0]
         if failure.op in _CONTROL_FLOW and failure.function.startswith(("import", "check")):
@@ -276,20 +230,8 @@ class _Reader:
         if level == "info" and "Error Code" not in line:
             return
         theirs = level == "error" and (self._run is not None or g.FROM_TENSORRT.search(line))
-        if theirs or (level != "warning" and "Error Code " in line) or self._knows(line):
+        if theirs or (level != "warning" and "Error Code " in line) or self._is_explained(line):
             self._new(Failure("warning" if level == "warning" else "error", number, [line]), _key(line))
-
-    def _knows(self, line: str) -> bool:
-        """A long log repeats a few sentences with other numbers, and each is tried once."""
-        sentence = hash(line.translate(_NO_DIGITS))
-        if self._budget < 0 and sentence in self._unexplained:
-            return False
-        if self._is_explained(line):
-            return True
-        self._budget -= len(line)
-        if len(self._unexplained) < 200_000:
-            self._unexplained.add(sentence)
-        return False
 
 
 def _key(line: str) -> str:

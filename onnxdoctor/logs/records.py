@@ -1,0 +1,44 @@
+"""What is gathered from a log."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+_MAX_LINES = 8
+
+
+@dataclass(eq=False)
+class Failure:
+    """Fields that the log does not give are empty."""
+
+    kind: Literal["parser", "error", "warning", "sought", "gave up"]
+    """`sought`: the parser looked for a plugin, and the log does not tell with what success."""
+    line: int
+    lines: list[str]
+    release: str | None = None
+    index: int = -1
+    """Of the node in its graph."""
+    node: str = ""
+    output: str = ""
+    op: str = ""
+    domain: str | None = None
+    function: str = ""
+    reason: str = ""
+    no_operator: bool = False
+    """Whether the parser has no way to import the operator at all."""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+    def add(self, line: str) -> None:
+        if len(self.lines) < _MAX_LINES:
+            self.lines.append(line)
+
+
+@dataclass
+class Log:
+    failures: list[Failure] = field(default_factory=list)
+    outlived: list[Failure] = field(default_factory=list)
+    """The warnings of builds that succeeded."""
+    release: str | None = None
+    built: bool = False
