@@ -91,11 +91,13 @@ def assert_fixture(rule: Rule | str, path: Path) -> None:
     # silent: rtx-1.7       targets on which it does not
     # severity: warning     what the findings must have; likewise `effect` and `fix`
     # compared: no          nothing can run the original
-    # dims: n=2:4:8         any keyword of `onnxdoctor.check`
+    # dims: n=2:4:8         any keyword of `onnxdoctor.check`; `inputs` names a file beside this one
     """
     said = _directives(path.read_text(encoding="utf-8"))
     given: dict[str, Any] = {key: text for key, text in said.items() if key in Options.__annotations__}
     options = cast(Options, {key: int(text) if key == "max_items" else text for key, text in given.items()})
+    if "inputs" in given:
+        options["inputs"] = path.with_name(given["inputs"])
     fires, silent = _listed(said.get("fires", "")), _listed(said.get("silent", ""))
     assert fires or silent, f"{path} needs a line `# fires: TARGET` or `# silent: TARGET`"
     for options["target"] in silent:

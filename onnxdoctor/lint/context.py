@@ -103,6 +103,19 @@ class Context:
         """A small integer tensor, such as a shape: each entry is an int, a `Size` or None."""
         return self.facts.entries(value)
 
+    def peaks(self) -> dict[ir.Value, float]:
+        """The largest finite magnitude in each float tensor of the main graph, on `--inputs`.
+
+        This runs the model, so ask once. Empty without samples; raises `Declined` if it does not run.
+        """
+        from ..child import ChildError  # a plain check starts no process, and imports none of this
+        from ..verify.peaks import measure_peaks
+
+        try:
+            return measure_peaks(self.document, self.facts, self.settings)
+        except ChildError as error:
+            raise Declined(str(error)) from error
+
     def has_plugin(self, node: ir.Node) -> bool:
         """Whether a standard plugin, or one that the user declared, takes the node."""
         declared = not {node.op_type, op_id(node)}.isdisjoint(self.settings.plugins)

@@ -97,8 +97,8 @@ def comparison_line(comparison: Comparison) -> Text:
     sizes = "; ".join(dict.fromkeys(_sample(shapes, comparison.samples) for shapes in comparison.samples))
     engine = f"on {comparison.engine} as " if comparison.engine else ""
     text = (
-        f"same results {engine}in {comparison.reference}: largest difference {comparison.largest_difference:.2g}"
-        f" over {count(len(comparison.samples), 'sample')}"
+        f"same results {engine}in {comparison.reference}: largest difference"
+        f" {comparison.largest_difference:.2g} over {count(len(comparison.samples), 'sample')}"
     )
     return labelled(
         "compared  ", ". ".join(filter(None, (text + (sizes and f" ({sizes})"), comparison.detail))), _GOOD

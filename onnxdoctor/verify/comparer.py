@@ -3,10 +3,10 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import onnx_ir as ir
@@ -24,6 +24,7 @@ from .ties import Ties
 from .trimming import NOTHING_VALID, trim
 from .user_inputs import load_inputs
 
+T = TypeVar("T")
 SAMPLES = 3
 _NUDGE = 1e-6
 _RUNTIME_LACKS = re.compile(r"NOT_IMPLEMENTED|Unsupported model IR|official support|Numpy_type|numpy", re.I)
@@ -201,9 +202,17 @@ class Comparer:
             _child.call(sessions.close, seconds=self._settings.timeout)
 
 
+def in_runtime(function: Callable[..., T], settings: Settings, *args: Any) -> T:
+    """`function(*args)` in onnxruntime's process. Raises `ChildError`, with a short message."""
+    try:
+        return _child.call(function, *args, seconds=settings.timeout)
+    except ChildError as error:
+        raise ChildError(_brief(error), fatal=error.fatal) from error
+
+
 def peek(path: Path, feeds: Feeds, names: list[str], settings: Settings) -> dict[str, Any]:
     """Inner tensors of a model's main graph, by name. Raises `ChildError`."""
-    return _child.call(sessions.peek, str(path), feeds, names, seconds=settings.timeout) if names else {}
+    return in_runtime(sessions.peek, settings, str(path), feeds, names) if names else {}
 
 
 class _Replay:

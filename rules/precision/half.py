@@ -1,0 +1,33 @@
+"""The range of float16, and how a layer is kept out of it."""
+
+from collections.abc import Iterable
+
+from onnxdoctor.rule_api import Context, Node
+
+LARGEST = 65504.0
+SMALLEST = 2.0**-24
+_MAX_NAMED = 12
+
+
+def is_wanted(context: Context) -> bool:
+    return context.settings.precision == "fp16"
+
+
+def is_strongly_typed(context: Context) -> bool:
+    """Whether precision is written in the model, and is not a flag of the build."""
+    return context.target.within("11.0.., rtx")
+
+
+def advice(context: Context) -> str:
+    if is_strongly_typed(context):
+        return "Leave the layers that are named out when you convert the model to float16."
+    return (
+        "Keep the layers that are named in float32: "
+        "trtexec --fp16 --precisionConstraints=obey --layerPrecisions=NAME:fp32,..."
+    )
+
+
+def keep(nodes: Iterable[Node]) -> str:
+    names = list(dict.fromkeys(node.name or node.outputs[0].name or node.op_type for node in nodes))
+    more = f" and {len(names) - _MAX_NAMED} after them" if len(names) > _MAX_NAMED else ""
+    return f"keep in float32: {', '.join(names[:_MAX_NAMED])}{more}"

@@ -1,0 +1,67 @@
+from collections.abc import Iterator
+
+from onnxdoctor.rule_api import Context, Declined, Node, Problem, Value, model_rule, wrong_result
+
+from .constants import is_mask
+from .half import LARGEST, advice, is_wanted, keep
+
+
+@model_rule("fp16-overflow")
+def fp16_overflow(context: Context) -> Iterator[Problem]:
+    """A tensor exceeds 65504 on your inputs, and will be infinite in float16.
+
+    With `--precision fp16` and `--inputs FILE`, the model is run in onnxruntime and
+    the largest finite number in each tensor is taken. A finding names the tensor
+    where the overflow starts, and the layers from there to where the numbers are
+    small again. Those must stay in float32.
+
+    Only the samples that you give are covered, and only the main graph: the insides
+    of If, Loop and Scan are not seen, nor sums inside one layer. Attention masks
+    are left to `fp16-constant`.
+    """
+    if not is_wanted(context):
+        return
+    try:
+        peaks = context.peaks()
+    except Declined as reason:
+        yield wrong_result(
+            None,
+            "the search for float16 overflows was not made: onnxruntime cannot run the model on the inputs",
+            help="Fix the model's other problems first, and check the inputs.",
+            detail=str(reason),
+            severity="warning",
+            evidence="measured",
+        )
+        return
+    large = {value: peak for value, peak in peaks.items() if peak > LARGEST}
+    for value, peak in large.items():
+        source = value.producer()
+        inputs = [each for each in source.inputs if each is not None] if source else []
+        if any(each in large for each in inputs) or _is_masking(value, inputs, context):
+            continue
+        yield wrong_result(
+            value,
+            "a tensor overflows float16 on the given inputs",
+            help=advice(context),
+            detail=f"'{value.name}' reaches {peak:.3g}; {keep(_region(value, large))}",
+            evidence="measured",
+        )
+
+
+def _is_masking(value: Value, inputs: list[Value], context: Context) -> bool:
+    """Whether the value is large because of a mask's constant, and not because of the scores."""
+    source = value.producer()
+    stored = (context.constant(each) for each in inputs if context.is_weights(each))
+    filled = source is not None and source.op_type == "ConstantOfShape"
+    return is_mask(value) and (filled or any(a is not None and a.size and a.min() < -LARGEST for a in stored))
+
+
+def _region(start: Value, large: dict[Value, float]) -> list[Node]:
+    """The nodes that make or read the large tensors from `start` on."""
+    nodes, pending = dict.fromkeys(filter(None, [start.producer()])), [start]
+    for value in pending:
+        for node in value.consumers():
+            if node not in nodes and node.op_type != "Shape":
+                nodes[node] = None
+                pending += [each for each in node.outputs if each in large]
+    return list(nodes)
