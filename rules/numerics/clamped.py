@@ -89,6 +89,8 @@ def _lost(array: Array) -> Array:
 
 def _reader(constant: Value, context: Context) -> Node | None:
     """A node to which the clamping makes a difference."""
+    if constant.is_graph_output() and constant.producer():
+        return constant.producer()
     pending, seen = [constant], {constant}
     while pending:
         for node, index in pending.pop().uses():

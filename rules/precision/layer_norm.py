@@ -73,7 +73,7 @@ def _fusion(norm: Norm, context: Context) -> Fix | Declined:
             raise Declined(f"{kind} needs opset {since}, to which the model cannot be raised")
         result, scale = _absorb(norm.result, "Mul", sizes, context)
         result, bias = _absorb(result, "Add", sizes, context) if norm.centred else (result, None)
-        inputs = (norm.x, scale or np.ones(sizes), bias)
+        inputs = (norm.x, scale or op.constant(np.ones(sizes), context.dtype(norm.x)), bias)
         return {result: getattr(op, kind)(*inputs, axis=-count, epsilon=norm.epsilon)}
 
     return safe(fuse, f"fuse the pieces into {kind}")
@@ -84,6 +84,10 @@ def _absorb(value: Value, kind: str, sizes: tuple[int, ...], context: Context) -
     readers = value.consumers()
     if len(readers) == 1 and not value.is_graph_output() and op_id(readers[0]) == kind:
         weights = next((each for each in readers[0].inputs if each is not value), None)
-        if context.is_weights(weights) and context.shape(weights) == sizes and readers[0].graph is value.graph:
+        if (
+            context.is_weights(weights)
+            and context.shape(weights) == sizes
+            and readers[0].graph is value.graph
+        ):
             return readers[0].outputs[0], weights
     return value, None

@@ -1,0 +1,139 @@
+"""Engines on a real GPU. Without one that the installed TensorRT supports, these skip."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import onnxdoctor
+from onnxdoctor.builder.device import find_device
+from onnxdoctor.targets import find_target
+from onnxdoctor.targets.installed import installed_builders
+from onnxdoctor.testing import load
+
+HEAD = '<ir_version: 10, opset_import: ["": 20]>'
+RELU = HEAD + "g (float[n, 3] x) => (float[n, 3] y) { y = Relu(x) }"
+BURIED = {
+    "gridsample-mode": '[culprit] bad = GridSample <mode = "linear"> (good, grid)',
+    "trilu-default": "[culprit] bad = Trilu(good)",
+}
+
+
+@pytest.fixture
+def target():
+    """The release that runs the engines."""
+    builder = installed_builders()[0]
+    if problem := find_device(builder).problem:
+        pytest.skip(problem)
+    return find_target(builder.version).name
+
+
+def buried(node):
+    """One node between two stacks of ten residual blocks, 61 nodes in all."""
+
+    def stack(source, result, stem):
+        names = [source, *(f"{stem}{n}" for n in range(9)), result]
+        return "\n".join(
+            f"{new}_c = Conv <pads = [1, 1, 1, 1]> ({old}, W) {new}_t = Tanh({new}_c) {new} = Add({old}, {new}_t)"
+            for old, new in zip(names, names[1:])
+        )
+
+    inputs = "float[n, 8, 12, 12] x, float[n, 12, 12, 2] grid, float[8, 8, 3, 3] W"
+    body = "\n".join((stack("x", "good", "a"), node, stack("bad", "y", "b")))
+    return load(f"{HEAD} g ({inputs}) => (float[n, 8, 12, 12] y) {{ {body} }}", ["W"])
+
+
+def test_without_a_gpu_nothing_claims_to_have_run(save):
+    def command(word):
+        words = [sys.executable, "-m", "onnxdoctor", word, save(RELU)]
+        done = subprocess.run(
+            words, capture_output=True, text=True, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        )
+        return done.returncode, " ".join(done.stdout.split())
+
+    status, said = command("compare")
+    assert (status, "this machine has no NVIDIA GPU" in said) == (2, True)
+    status, said = command("build")
+    assert (status, "The engine was not run: this machine has no NVIDIA GPU" in said) == (0, True)
+
+
+@pytest.mark.gpu
+def test_fixed_attention_at_three_sizes(target, save, cli):
+    fixed = onnxdoctor.fix(save("unfuse-mha/packed_qkv"), target=target)
+    assert fixed.ok
+    assert fixed.build.comparison.status == "same"
+    outcome = cli("compare", fixed.output, "--format", "json")
+    comparison = outcome.models[0]["comparison"]
+    assert (outcome.status, comparison["status"]) == (0, "same")
+    assert len({str(shapes) for shapes in comparison["samples"]}) == 3
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("rule", BURIED)
+def test_a_buried_fault_is_named_and_cured(target, rule):
+    model, options = buried(BURIED[rule]), {"target": target, "dims": ["n=1:2:5"]}
+    if rule not in {finding.rule for finding in onnxdoctor.check(model, **options).findings}:
+        pytest.skip(f"{target} has not got this fault")
+    result = onnxdoctor.compare(model, **options)
+    assert (result.status, result.node, result.rule) == ("different", "culprit", rule)
+    assert not onnxdoctor.build(model, **options).ok
+    cured = onnxdoctor.fix(model, **options).build.comparison
+    assert cured.status == "same"
+    assert [shapes["x"][0] for shapes in cured.samples] == [2, 1, 5]
+
+
+@pytest.mark.gpu
+def test_a_fault_without_a_rule_is_tried_by_itself(target, tmp_path):
+    np.savez(tmp_path / "inputs.npz", x=np.full((2, 64), 300))
+    model = load(
+        HEAD + "g (float16[2, 64] x) => (float16[1, 1] y) { a = Abs(x) [norm] b = ReduceL2(a) y = Neg(b) }"
+    )
+    result = onnxdoctor.compare(model, inputs=tmp_path / "inputs.npz")
+    assert (result.status, result.node, result.rule) == ("different", "norm", None)
+    assert "by itself too" in result.detail
+
+
+@pytest.mark.gpu
+def test_tf32_that_flips_a_choice_is_no_mismatch(target):
+    model = load(
+        HEAD
+        + "g (float[256, 512] x, float[512, 256] W) => (float[256, 256] y) { p = MatMul(x, W) y = Round(p) }",
+        ["W"],
+    )
+    assert onnxdoctor.compare(model).status == "same"
+
+
+@pytest.mark.gpu
+def test_the_order_of_an_unsorted_top_k_is_free(target):
+    model = load(
+        HEAD
+        + """g (float[n, 900] x) => (float[n, 300] v, int64[n, 300] i) <int64[1] k = {300}> {
+            whole = Round(x)
+            v, i = TopK <sorted = 0> (whole, k)
+        }"""
+    )
+    assert onnxdoctor.compare(model).status == "same"
+
+
+@pytest.mark.gpu
+def test_an_output_whose_size_is_known_only_after_the_run(target):
+    model = load(
+        HEAD
+        + """g (float[9] x, int64[1] end) => (float[n] y) <int64[1] zero = {0}> { y = Slice(x, zero, end) }"""
+    )
+    result = onnxdoctor.compare(model, min_shapes="end:1", opt_shapes="end:4", max_shapes="end:9")
+    assert (result.status, len(result.samples)) == ("same", 3)
+
+
+@pytest.mark.gpu
+def test_random_numbers_are_not_compared(target):
+    model = load(HEAD + "g (float[9] x) => (float[9] y) { r = RandomNormalLike(x) y = Add(x, r) }")
+    result = onnxdoctor.compare(model)
+    assert (result.status, "random" in result.detail) == ("not compared", True)
+
+
+@pytest.mark.gpu
+def test_a_refused_model_fails(target, save, cli):
+    assert cli("compare", save("unsupported-op/custom")).status == 1
