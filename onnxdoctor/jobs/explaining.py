@@ -91,6 +91,7 @@ def _causes(judged: _Judged) -> _Judged:
         )
         if earlier and before and earlier.kind == "error":
             was_known = before.finding.rule != UNEXPLAINED
+            is_known &= not (was_known and failure.kind == "parser" and not failure.op)
             if failure.kind == "parser" and not failure.no_operator and not (is_known and was_known):
                 # A layer complained, and then the parser named the node that it was making.
                 place = {"node": verdict.finding.node, "op": verdict.finding.op}

@@ -34,13 +34,15 @@ BUILT = re.compile(
     r"Total Host Persistent Memory|Created engine with size|PASSED \| Runtime"
 )
 GAVE_UP = re.compile(
-    r"&&&& FAILED|[Ff]ailed to (?:parse (?:the )?(?:onnx|ONNX)|(?:create|build) (?:the )?(?:TensorRT )?engine)|"
-    r"Parsing model failed|Engine (?:set up|creation) failed|Building engine failed|Could not parse ONNX|"
-    r"Engine could not be created|Invalid Engine\. Please|Assertion (?:engine|enginePtr|plan) != nullptr failed|"
-    r"Network must have at least one output|Network validation failed|Builder failed while|"
-    r"Segmentation fault \(core dumped"
+    r"&&&& FAILED|[Ff]ailed to parse (?:the )?(?:onnx|ONNX)|Parsing model failed|Could not parse ONNX|"
+    r"[Ff]ailed to (?:create|build) (?:the )?(?:TensorRT )?engine|Engine (?:set up|creation) failed|"
+    r"Building engine failed|Engine could not be created|Invalid Engine\. Please|Builder failed while|"
+    r"Assertion (?:engine|enginePtr|plan) != nullptr failed|Network must have at least one output|"
+    r"Network validation failed|Segmentation fault \(core dumped|"
+    r"CUDA (?:initialization failure|driver version is)|no CUDA-capable|catchCudaError"
 )
-"""What follows a failure, and says nothing of its cause."""
+"""What follows any failure, and so is the cause only where there is no other. RTX can build without a
+GPU, but complains of the lack whenever something else goes wrong."""
 FROM_TENSORRT = re.compile(
     r"Error Code \d+: |Error\[\d+\]: |Parameter check failed|\[TRT\]|\[(?:Torch-)?TensorRT|MyelinCheck|"
     r"Assertion failed: |\.cpp::\w+::\d+\]"
