@@ -16,7 +16,9 @@ _MAX_AROUND = 5
 def sketch(context: Context, focus: Sequence[ir.Node], value: ir.Value | None = None) -> Sketch:
     """`focus`, or else the input `value`, with what feeds it and what it feeds."""
     inside = dict.fromkeys(focus[:MAX_FOCUS])
-    boxes: dict[object, Box] = {node: Box(op_id(node), node.name or "", "focus") for node in inside}
+    boxes: dict[object, Box] = {
+        node: Box(op_id(node), (len(inside) == 1 and node.name) or "", "focus") for node in inside
+    }
     wires: list[tuple[object, object, ir.Value]] = []
 
     def source_of(read: ir.Value) -> object:
@@ -53,4 +55,6 @@ def sketch(context: Context, focus: Sequence[ir.Node], value: ir.Value | None = 
 
 def _label(value: ir.Value, context: Context) -> str:
     dtype = context.dtype(value)
-    return f"{dtype.short_name() if dtype else ''}{show(context.shape(value)).replace(' ', '')}"
+    shape = context.shape(value)
+    dims = shape and [dim if len(str(dim)) <= 8 else f"{str(dim)[:7]}\u2026" for dim in shape]
+    return f"{dtype.short_name() if dtype else ''}{show(dims).replace(' ', '')}"

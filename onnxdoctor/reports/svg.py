@@ -1,13 +1,17 @@
 """Draw a sketch, from top to bottom."""
 
 import graphlib
+import itertools
+import math
+import statistics
+from collections import defaultdict
 from html import escape
 
 from ..results import Sketch
 from .lines import clean
 
 _BOX_WIDTH, _BOX_HEIGHT = 156, 38
-_COLUMN, _ROW = 176, 78
+_COLUMN, _LANE, _ROW = 176, 16, 78
 _MARGIN = 8
 
 
@@ -17,27 +21,28 @@ def text(value: object) -> str:
 
 
 def draw(sketch: Sketch, description: str) -> str:
-    rows = _rows(sketch)
-    width = max(map(len, rows), default=1) * _COLUMN + 2 * _MARGIN
+    rows, routes = _layout(sketch)
+    widths = [[_COLUMN if slot < len(sketch.boxes) else _LANE for slot in row] for row in rows]
+    width = max(map(sum, widths)) + 2 * _MARGIN
     height = (len(rows) - 1) * _ROW + _BOX_HEIGHT + 2 * _MARGIN
     centres = {
-        box: (width // 2 + (2 * place + 1 - len(row)) * _COLUMN // 2, _MARGIN + depth * _ROW)
-        for depth, row in enumerate(rows)
-        for place, box in enumerate(row)
+        slot: ((width - sum(spans) + spans[place]) // 2 + sum(spans[:place]), _MARGIN + depth * _ROW)
+        for depth, (row, spans) in enumerate(zip(rows, widths))
+        for place, slot in enumerate(row)
     }
     wires = []
     labels: dict[int, str] = {}
-    for wire in sketch.wires:
-        (x1, top), (x2, y2) = centres[wire.start], centres[wire.end]
-        y1 = top + _BOX_HEIGHT
-        bend = _COLUMN // 2 + 20 if y2 - top > _ROW and x1 == x2 else 0  # around the boxes between
-        wires.append(f"M{x1} {y1}C{x1 + bend} {y1 + 26} {x2 + bend} {y2 - 26} {x2} {y2}m-3-6l3 6l3-6")
-        labels.setdefault(
-            wire.start, f'<text class="shape" x="{x1}" y="{y1 + 14}">{_short(wire.label, 27)}</text>'
-        )
+    for wire, route in zip(sketch.wires, routes):
+        x, y = centres[wire.start]
+        label = f'<text class="shape" x="{x}" y="{y + _BOX_HEIGHT + 14}">{_short(wire.label, 28)}</text>'
+        labels.setdefault(wire.start, label)
+        wires.append(f"M{x} {y}")
+        for (x1, y1), (x2, y2) in itertools.pairwise(centres[slot] for slot in route):
+            wires.append(f"v{_BOX_HEIGHT}C{x1} {y1 + _ROW - 14} {x2} {y2 - 26} {x2} {y2}")
+        wires.append("m-3-6l3 6l3-6")
     boxes = []
-    for index, (x, y) in centres.items():
-        box = sketch.boxes[index]
+    for index, box in enumerate(sketch.boxes):
+        x, y = centres[index]
         boxes.append(
             f'<g class="{box.kind}" transform="translate({x} {y})">'
             f"<title>{text(box.name or box.title)}</title>"
@@ -57,19 +62,28 @@ def _short(value: str, length: int) -> str:
     return escape(shown if len(shown) <= length else f"\u2026{shown[1 - length :]}")
 
 
-def _rows(sketch: Sketch) -> list[list[int]]:
-    """Each box one row above its nearest reader, and over the boxes that it feeds."""
-    readers: dict[int, list[int]] = {index: [] for index in range(len(sketch.boxes))}
+def _layout(sketch: Sketch) -> tuple[list[list[int]], list[list[int]]]:
+    """The slots of each row, and those that each wire passes. Slots after the boxes' are lanes for wires."""
+    sources: dict[int, list[int]] = {index: [] for index in range(len(sketch.boxes))}
     for wire in sketch.wires:
-        readers[wire.start].append(wire.end)
-    heights: dict[int, int] = {}
-    for box in graphlib.TopologicalSorter(readers).static_order():
-        heights[box] = 1 + max((heights[reader] for reader in readers[box]), default=-1)
-    rows: list[list[int]] = [[] for _ in range(max(heights.values(), default=0) + 1)]
-    for box in sorted(heights):
-        rows[heights[box]].append(box)
-    offsets: dict[int, float] = {}
+        sources[wire.end].append(wire.start)
+    depths: dict[int, int] = {}
+    for box in graphlib.TopologicalSorter(sources).static_order():
+        depths[box] = 1 + max((depths[source] for source in sources[box]), default=-1)
+    for box in (box for box, feeding in sources.items() if not feeding):  # next to what they feed
+        depths[box] = min((depths[wire.end] for wire in sketch.wires if wire.start == box), default=1) - 1
+    routes, above = [], defaultdict[int, list[int]](list)
+    for wire in sketch.wires:
+        lanes = dict(enumerate(range(depths[wire.start] + 1, depths[wire.end]), len(depths)))
+        depths |= lanes
+        routes.append([wire.start, *lanes, wire.end])
+        for start, end in itertools.pairwise(routes[-1]):
+            above[end].append(start)
+    rows = [
+        sorted(slot for slot in depths if depths[slot] == depth) for depth in range(max(depths.values()) + 1)
+    ]
+    places: dict[int, float] = {}
     for row in rows:
-        row.sort(key=lambda box: sum(offsets[each] for each in readers[box]) / max(len(readers[box]), 1))
-        offsets.update({box: place - len(row) / 2 for place, box in enumerate(row)})
-    return rows[::-1]
+        row.sort(key=lambda slot: statistics.fmean([places[each] for each in above[slot]] or [math.inf]))
+        places.update({slot: place - len(row) / 2 for place, slot in enumerate(row)})
+    return rows, routes

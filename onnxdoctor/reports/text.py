@@ -106,8 +106,13 @@ def comparison_line(comparison: Comparison) -> Text:
 
 
 def _sample(shapes: dict[str, tuple[int, ...]], samples: Sequence[dict[str, tuple[int, ...]]]) -> str:
-    """The inputs whose shape varies, or else the first few."""
-    varying = [name for name in shapes if any(other[name] != shapes[name] for other in samples)]
+    """The first input for each dimension that varies, or else the first few."""
+    firsts: dict[tuple[int, ...], str] = {}
+    for name in shapes:
+        for sizes in zip(*(sample[name] for sample in samples)):
+            if len(set(sizes)) > 1:
+                firsts.setdefault(sizes, name)
+    varying = list(dict.fromkeys(firsts.values()))
     return " ".join(f"{name}:{_dims(shapes[name])}" for name in (varying or list(shapes))[:4])
 
 
