@@ -33,6 +33,8 @@ from .checking import every_rule
 from .staging import Stage, stage
 
 _OPT_MIN_MAX = (1, 0, 2)
+_RANDOM = "the results depend on random numbers, which TensorRT draws in its own way"
+_UNSTABLE = "on generated inputs, rounding alone changes the model's results. Give real ones with --inputs"
 
 
 @dataclass(frozen=True)
@@ -76,8 +78,11 @@ class _Examination:
             if result.ok and (left := len(samples) - comparer.count):
                 note = f"the model itself does not run on {left} more"
                 return replace(result, detail="; ".join(filter(None, (result.detail, note))))
-            if result.ok or comparer.mismatch is None:
+            if result.ok or not comparer.ran:
                 return result
+            if comparer.mismatch is None:
+                random = any(node.op_type in RANDOM for node in walk(self._model.graph))
+                return replace(result, status="not compared", detail=_RANDOM if random else _UNSTABLE)
             if rounded and (exact := self._build(built.path, built.profile)):
                 again = comparer.compare(exact, self._tolerance)
                 if again.ok:
@@ -146,8 +151,7 @@ class _Examination:
         if not (suspects := first_divergence(nodes, trial)):
             return result
         if any(node.op_type in RANDOM for node in walk(suspects)):
-            why = f"'{output}' depends on random numbers, which TensorRT draws in its own way"
-            return replace(result, status="not compared", detail=why)
+            return replace(result, status="not compared", detail=_RANDOM)
         own = find_target(self._built.builder.version)
         known = self._foreseen(suspects, own)
         node = next(iter(known), suspects[-1])

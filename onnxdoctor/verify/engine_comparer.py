@@ -21,6 +21,8 @@ class EngineComparer(Comparer):
     """`compare` takes the path of an engine, which `run` runs."""
 
     _other = "the engine"
+    ran = False
+    """Whether the last run of an engine gave results."""
 
     def __init__(
         self, model: ir.Model, path: Path, samples: Iterable[Feeds], run: RunEngine, settings: Settings
@@ -38,7 +40,9 @@ class EngineComparer(Comparer):
 
     def _run_other(self, path: Path, feeds: Feeds) -> dict[str, Any]:
         """An engine's types are the model's, except that it may have no 64-bit ones."""
+        self.ran = False
         results, expected = dict(self._run_engine(path, feeds)), self._cases[0][1]
+        self.ran = True
         for name in results.keys() & expected.keys():
             wanted = np.asarray(expected[name]).dtype
             if (wanted.name, results[name].dtype.name) in _NARROWED:
