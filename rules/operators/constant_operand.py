@@ -65,6 +65,11 @@ def _is_stored_or_dequantized(value: Value, context: Context) -> bool:
     return _is_stored(value, context) or (source is not None and source.op_type == "DequantizeLinear")
 
 
+def _is_stored_or_varies(value: Value, context: Context) -> bool:
+    """For what the parser takes computed in another type: `operand-type` reports a value that varies."""
+    return _is_stored(value, context) or not context.is_constant(value)
+
+
 def _scales_at(index: int) -> Test:
     return lambda node, context: scales_of(node, context) is operand(node, index)
 
@@ -94,7 +99,7 @@ _PASSED_THROUGH = frozenset({"Identity", "Cast", "CastLike", "Max", "Min", "Sum"
 
 ROWS = [
     Needs("Clip", "..8.0", {1: "min", 2: "max"}),
-    Needs("Clip", "8.2..8.4", {1: "min", 2: "max"}, when=_of_type(DataType.FLOAT16)),
+    Needs("Clip", "8.2..8.4", {1: "min", 2: "max"}, _is_stored_or_varies, _of_type(DataType.FLOAT16)),
     Needs("Conv", "7.2", {1: "weights"}, _is_stored_or_dequantized),
     Needs("Conv", "..7.1, 8.0..8.4", {1: "weights"}, _is_stored_or_dequantized, severity="warning"),
     Needs("ConvTranspose", "..7.2", {1: "weights"}),
@@ -112,7 +117,7 @@ ROWS = [
     Needs("Pad", "..8.0", {1: "pads", 2: "value"}),
     Needs("Pad", "10.0..10.3", {3: "axes"}),
     Needs(
-        "Range", "..8.2", {0: "start", 1: "limit", 2: "delta"}, when=_of_type(DataType.FLOAT, DataType.DOUBLE)
+        "Range", "..8.2", {0: "start", 1: "limit", 2: "delta"}, _is_stored_or_varies, _of_type(DataType.FLOAT)
     ),
     Needs(REDUCTIONS, "8.0.., rtx-..1.5", {1: "axes"}),
     Needs(REDUCTIONS, "rtx-1.6..", {1: "axes"}, _is_stored_or_cast),

@@ -28,7 +28,7 @@ class Gap(NamedTuple):
 
 def _has_computed_input(node: Node, context: Context) -> bool:
     rest = node.inputs[node.op_type == "Clip" :]
-    return any(value is not None and not context.is_weights(value) for value in rest)
+    return any(value is not None and not context.is_constant(value) for value in rest)
 
 
 _FROM_SOURCE = (

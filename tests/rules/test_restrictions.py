@@ -116,6 +116,14 @@ dynamic shape | 8.0 | 8.2 rtx-1.7 | 13 | float[n,2] x, int64[1,2] i | | y = Gath
 +last four | 8.6 | | 11 | float[3,n,2,1,2] x | | y = ArgMax<axis=0, keepdims=0>(x) | int64
 +a vector | 8.0 rtx-1.7 | 7.0 | 13 | float[n] x | | y = ArgMin(x) | int64
 +a vector | 9.2 rtx-1.7 | | 13 | float[5] x | | y = Hardmax(x)
+a vector | | 9.2 rtx-1.7 | 11 | float[5] x | | y = Hardmax<axis=0>(x)
++a vector | rtx-1.4 rtx-1.7 | | 13 | float[n] x | | y = Softmax(x)
++a scalar | rtx-1.4 rtx-1.7 | | 13 | float x | | y = ReduceL2(x)
+a scalar | | rtx-1.7 | 13 | float x | | y = ReduceSum<noop_with_empty_axes=1>(x)
+a scalar | rtx-1.7 | | 13 | float x | | y = RandomUniformLike(x)
++one spatial | 8.0 rtx-1.7 | 7.2 | 13 | float[2,3,n] x | | y = LpPool<kernel_shape=[2], pads=[1,0]>(x)
+fmod | 8.5 rtx-1.7 | 8.4 | 29 | float[4] x, float[4] z | | y = Mod(x, z)
+a dtype | 7.0 rtx-1.7 | | 13 | float[4] x | | y = RandomUniformLike<dtype=11>(x) | double
 varies | 9.2 rtx-1.7 | 9.1 | 13 | float[4,n] x | | y = Hardmax(x)
 varies | | 9.2 rtx-1.7 | 13 | float[n,4] x | | y = Hardmax(x)
 four axes | 7.0 rtx-1.7 | | 13 | float[1,4,4] x | | y = DepthToSpace<blocksize=2>(x)

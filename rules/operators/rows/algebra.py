@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from onnxdoctor.rule_api import Context, Fix, Node, Ops, Value, attribute, operand, operands, safe
+from onnxdoctor.rule_api import Context, DataType, Fix, Node, Ops, Value, attribute, operand, operands, safe
 
 from ..restriction import ALL, Attribute, OperandShape, dynamic, given, ranked
 
@@ -48,6 +48,10 @@ def _as_row(node: Node, context: Context) -> Fix:
         return op.Squeeze(op.MatMul(op.Unsqueeze(vector, [0]), batch), [(context.rank(batch) or 0) - 2])
 
     return safe(multiply)
+
+
+def _is_float(dtype: DataType | None) -> bool:
+    return dtype is not None and dtype.is_floating_point()
 
 
 def _as_tensor(node: Node, context: Context) -> Fix:
@@ -147,6 +151,27 @@ ROWS = [
         lambda node, _: any(name in node.attributes for name in _LISTED_CONSTANTS),
         "The parser reads only the attribute `value`. Export at opset 11.",
         cure=_as_tensor,
+    ),
+    Attribute(
+        "Mod",
+        ALL,
+        "floating-point inputs and fmod=0",
+        lambda node, context: _is_float(context.dtype(operand(node, 0))) and not attribute(node, "fmod"),
+        "Write it as x - floor(x / y) * y.",
+    ),
+    Attribute(
+        "RandomNormal RandomNormalLike RandomUniform RandomUniformLike",
+        ALL,
+        "a dtype other than float32 or float16",
+        given("dtype", lambda dtype: dtype not in (DataType.FLOAT, DataType.FLOAT16)),
+        "Draw float32 numbers, and cast them.",
+    ),
+    OperandShape(
+        "RandomNormalLike RandomUniformLike",
+        "rtx",
+        "a scalar",
+        lambda node, context: context.rank(operand(node, 0)) == 0,
+        "Draw a vector of one element.",
     ),
     Attribute(
         "RandomNormalLike RandomUniformLike",

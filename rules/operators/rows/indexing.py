@@ -2,7 +2,7 @@
 
 from onnxdoctor.rule_api import Context, Fix, Node, Ops, Value, attribute, operand, operands, safe, show
 
-from ..restriction import ALL, Attribute, OperandShape, changed, dynamic, given, ranked
+from ..restriction import ALL, REDUCTIONS, Attribute, OperandShape, changed, dynamic, given, ranked
 
 _REDUCTION_ORIGIN = (
     "It comes from `scatter_add`, `scatter_reduce`, `index_add` or `index_put(accumulate=True)`."
@@ -41,6 +41,23 @@ def _on_the_last_axis(node: Node, context: Context) -> Fix:
         return [op.Transpose(each, perm=back) if kept else each for each in results]
 
     return safe(transposed)
+
+
+def _is_vector(node: Node, context: Context) -> bool:
+    flattens = node.op_type.endswith("max") and context.opset < 13  # to two axes, by its definition
+    return context.rank(operand(node, 0)) == 1 and not flattens
+
+
+def _is_noop(node: Node, context: Context) -> bool:
+    return bool(attribute(node, "noop_with_empty_axes") and not context.entries(operand(node, 1)))
+
+
+def _as_vector(node: Node, _: Context) -> Fix:
+    def reduce(op: Ops) -> list[Value]:
+        """Reduce a vector of one element."""
+        return op.copy(node, [op.Unsqueeze(node.inputs[0], [0])], keepdims=0, axes=None)
+
+    return safe(reduce)
 
 
 def _as_matrix(node: Node, _: Context) -> Fix:
@@ -125,9 +142,25 @@ ROWS = [
         "ArgMax ArgMin Hardmax",
         "8.0.., rtx",
         "a vector",
-        ranked(lambda rank: rank == 1),
+        _is_vector,
         "The layer behind it needs two axes; `argmax()` without a dim flattens to one. Add an axis.",
         cure=_as_matrix,
+    ),
+    OperandShape(
+        "LogSoftmax Softmax",
+        "rtx",
+        "a vector",
+        _is_vector,
+        "The layer behind it needs two axes. Add one of length 1.",
+        cure=_as_matrix,
+    ),
+    OperandShape(
+        REDUCTIONS,
+        "rtx",
+        "a scalar",
+        lambda node, context: context.rank(operand(node, 0)) == 0 and not _is_noop(node, context),
+        "It comes from `sum()` or `mean()` of a single number. Leave the reduction out.",
+        cure=_as_vector,
     ),
     OperandShape(
         "Hardmax",

@@ -47,6 +47,19 @@ def _as_global_pool(node: Node, context: Context) -> Fix | None:
     return safe(pool)
 
 
+def _as_two_dimensional(node: Node, _: Context) -> Fix:
+    def pool(op: Ops) -> Value:
+        """Pool in two axes, the second of length 1."""
+        lengths = node.attributes.keys() & {"kernel_shape", "strides", "dilations"}
+        attributes = {name: [*attribute(node, name), 1] for name in lengths}
+        for begin, end in _pads(node):
+            attributes["pads"] = [begin, 0, end, 0]
+        (pooled,) = op.copy(node, [op.Unsqueeze(node.inputs[0], [3])], outputs=1, **attributes)
+        return op.Squeeze(pooled, [3])
+
+    return safe(pool)
+
+
 ROWS = [
     Attribute(
         _POOLS,
@@ -61,6 +74,14 @@ ROWS = [
         "more than three spatial axes",
         given("kernel_shape", lambda window: len(window) > 3),
         "Merge axes with a Reshape, or pool in two steps.",
+    ),
+    OperandShape(
+        "LpPool",
+        ALL,
+        "one spatial axis",
+        given("kernel_shape", lambda window: len(window) == 1),
+        "Add a last axis of length 1.",
+        cure=_as_two_dimensional,
     ),
     OperandShape(
         _POOLS,
