@@ -20,7 +20,8 @@ _NEAR = 30
 """Errors this many lines apart, or fewer, are one failure and its consequences."""
 _MAX_UNEXPLAINED = 20
 
-_Judged = list[tuple[Failure, Verdict]]
+_Pair = tuple[Failure, Verdict]
+_Judged = list[_Pair]
 
 
 def explain_log(
@@ -47,7 +48,7 @@ def explain_log(
 
     settings.progress("matching its errors to rules")
     causes = _causes(judge(log.failures, "parser", "error", "sought", "gave up"))
-    warned = [pair for pair in judge(log.failures, "warning") if pair[1].finding.rule != UNEXPLAINED]
+    warned = list(filter(_is_known, judge(log.failures, "warning")))
     # Beside an error or a success a warning is a side remark. Alone, it is what the user asks about.
     is_aside = any(failure.kind != "gave up" for failure, _ in causes)
     diagnoses = _distinct(causes if is_aside else [*warned, *causes])
@@ -81,35 +82,41 @@ def _target(release: str | None) -> Target | None:
     return None
 
 
+def _is_known(pair: _Pair) -> bool:
+    return pair[1].finding.rule != UNEXPLAINED
+
+
 def _causes(judged: _Judged) -> _Judged:
     """Less what merely follows from another failure."""
     errors: _Judged = []
-    for failure, verdict in (pair for pair in judged if pair[0].kind in ("parser", "error")):
-        is_known = verdict.finding.rule != UNEXPLAINED
-        earlier, before = (
-            errors[-1] if errors and failure.line - errors[-1][0].line <= _NEAR else (None, None)
-        )
-        if earlier and before and earlier.kind == "error":
-            was_known = before.finding.rule != UNEXPLAINED
-            is_known &= not (was_known and failure.kind == "parser" and not failure.op)
-            if failure.kind == "parser" and not failure.no_operator and not (is_known and was_known):
-                # A layer complained, and then the parser named the node that it was making.
-                place = {"node": verdict.finding.node, "op": verdict.finding.op}
-                if not is_known and not before.confirmed:
-                    verdict = before._replace(finding=replace(before.finding, **place))  # type: ignore[arg-type]
-                    failure = replace(failure, line=earlier.line, lines=[*earlier.lines, *failure.lines])
-                errors.pop()
-            elif is_known and (not was_known or before.finding.rule == verdict.finding.rule):
-                errors.pop()
-        if is_known or failure.kind == "parser" or not earlier:
-            errors.append((failure, verdict))
-    unexplained = [each for each, verdict in errors if verdict.finding.rule == UNEXPLAINED]
-    errors = [pair for pair in errors if pair[0] not in unexplained[_MAX_UNEXPLAINED:]]
-    known = [pair for pair in judged if pair[1].finding.rule != UNEXPLAINED]
+    for pair in (pair for pair in judged if pair[0].kind in ("parser", "error")):
+        is_near = bool(errors) and pair[0].line - errors[-1][0].line <= _NEAR
+        errors += _joined(errors.pop(), pair) if is_near else [pair]
+    surplus = {pair[0] for pair in [pair for pair in errors if not _is_known(pair)][_MAX_UNEXPLAINED:]}
+    known = list(filter(_is_known, judged))
     # The parser stops where it finds no plugin, so only its last search can have failed in silence.
     sought = [pair for pair in known if pair[0].kind == "sought" and pair[1].finding.op][-1:]
     gave_up = [pair for pair in (*known, *judged) if pair[0].kind == "gave up"][:1]
-    return errors or sought or gave_up
+    return [pair for pair in errors if pair[0] not in surplus] or sought or gave_up
+
+
+def _joined(earlier: _Pair, later: _Pair) -> _Judged:
+    """What to keep of two errors that stand close together."""
+    (first, before), (second, after) = earlier, later
+    is_same = before.finding.rule == after.finding.rule
+    if second.kind == "error":
+        if not _is_known(later) or (is_same and after.finding.node in (None, before.finding.node)):
+            return [earlier]
+        return [earlier, later] if _is_known(earlier) or first.kind == "parser" else [later]
+    if first.kind == "parser" or second.no_operator:
+        return [earlier, later]
+    # A layer complained, and then the parser named the node that it was making.
+    if _is_known(later) and (second.op or not _is_known(earlier)):
+        return [earlier, later] if _is_known(earlier) and not is_same else [later]
+    if not before.confirmed:
+        node, op = after.finding.node or before.finding.node, after.finding.op or before.finding.op
+        before = before._replace(finding=replace(before.finding, node=node, op=op))
+    return [(replace(second, line=first.line, lines=[*first.lines, *second.lines]), before)]
 
 
 def _distinct(judged: _Judged) -> tuple[Diagnosis, ...]:

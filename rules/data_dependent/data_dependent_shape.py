@@ -45,6 +45,7 @@ _UPGRADES = {
         r"No importer registered for op: (NonZero|Compress|NonMaxSuppression|Unique)\b",
         r"could not find plugin:? (NonZero|Compress|NonMaxSuppression|Unique)\b",
         r"\bcheck(Compress|Unique)\b",
+        r"has no runners that implement it",
     ],
 )
 def data_dependent_shape(node: Node, context: Context) -> Iterator[Problem]:

@@ -10,7 +10,11 @@ unreadable_model = page(
     stopped early or saved a web page, and a PyTorch checkpoint, a TensorRT engine or
     an ORT-format model with the wrong ending. The finding says which it is.
     """,
-    explains=[r"Error parsing text-format \S*ModelProto", r"Failed to parse (the )?ONNX model from file"],
+    explains=[
+        r"Error parsing text-format \S*ModelProto",
+        r"Failed to parse (the )?ONNX model from file",
+        r"MODEL_DESERIALIZE_FAILED|ParseFromCodedStream|TextFormat::Parse",
+    ],
 )
 
 external_data = page(
@@ -40,6 +44,8 @@ invalid_graph = page(
         r"Failed to sort the model topologically",
         r"Graph contains a cycle",
         r"Output name is not unique",
+        r"toposort\(|tensors(\(\))?\.count\((input_?[nN]ame|output\.name)",
+        r"(Node input|The output tensor) was not registered",
     ],
 )
 

@@ -11,9 +11,7 @@ _SHADOWED = "Remove the initializer to feed it, or remove it from the inputs if 
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization", "LSTM", "GRU", "RNN", "Gather")
 
 
-@model_rule(
-    "lost-input", explains=[r"is unused or used only at compile-time", r"Cannot find input tensor with name"]
-)
+@model_rule("lost-input", explains=[r"is unused or used only at compile-time"])
 def lost_input(context: Context) -> Iterator[Problem]:
     """An input that the engine will lack or ignore, or an output that no input affects.
 

@@ -88,6 +88,7 @@ def op_too_new(node: Node, context: Context) -> Iterator[Problem]:
         r"Op type \S+ is not supported in TensorRT-RTX",
         r"\(check\w+\): UNSUPPORTED_NODE: false",
         r"In function check\w+:\s*\[8\] false",
+        r"failed to load \w+ plugin",
     ],
 )
 def unsupported_op(node: Node, context: Context) -> Iterator[Problem]:

@@ -155,6 +155,7 @@ for _row in ROWS:
         r"For range operator with dynamic inputs",
         r"only supports multi-input conv for explicit precision",
         r"depthInterval\.isSingleInt64|Depth input of IOneHotLayer",
+        r"OneHot does not support dynamic depth|axes\.valuesKnown\(\)",
     ],
 )
 def non_constant_operand(node: Node, context: Context) -> Iterator[Problem]:

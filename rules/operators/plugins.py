@@ -43,7 +43,7 @@ def is_plugin_matter(node: Node, context: Context) -> bool:
 @rule(
     "missing-plugin",
     fallback=True,
-    explains=[r"plugin was not found in the plugin registry", r"Plugin not found, are the plugin name"],
+    explains=[r"Plugin not found, are the plugin name"],
 )
 def missing_plugin(node: Node, context: Context) -> Iterator[Problem]:
     """The node needs one of NVIDIA's standard plugins, which the target lacks.

@@ -54,6 +54,9 @@ _ATTRIBUTES, _SHAPES, _OUTPUTS, _OPSETS = map(_Table, (Attribute, OperandShape, 
         r"kLRN_MIN_",
         r"last chunk size is negative",
         r"sparse_value, value_string|support sequence_lens input",
+        r"does not support dilated deconvolutions|only supports 2D padding on the outermost",
+        r"only supports half_pixel|Unsupported coordinate transformation mode|pytorch_half_pixel resizing",
+        r"pads attribute of the DeformConv",
     ],
 )
 def unsupported_attribute(node: Node, context: Context) -> Iterator[Problem]:
@@ -83,6 +86,10 @@ def unsupported_attribute(node: Node, context: Context) -> Iterator[Problem]:
         r"STFT on real-valued signals",
         r"dynamic ReverseSequence lengths",
         r"IEinsumLayer number of subscripts|dimensions represented by an ellipsis",
+        r"only supports (1D, 2D or 3D deconvolutions|InstanceNormalization on|DeformConv on)",
+        r"Deconvolution input must be at least 3D|Trilu input must have 2 or 3",
+        r"does not support GatherElements on dynamic shapes|does not support dynamic CumSum",
+        r"Updates dimensions must be less than data dimensions",
     ],
 )
 def unsupported_shape(node: Node, context: Context) -> Iterator[Problem]:

@@ -38,7 +38,7 @@ _SINGULAR = frozenset({"Div", "Log", "Reciprocal", "Sqrt"})
 
 @model_rule(
     "fp16-constant",
-    explains=[r"FP32 values which would overflow in FP16", r"less than smallest positive FP16 [Ss]ubnormal"],
+    explains=[r"FP32 values which would overflow in FP16"],
 )
 def fp16_constant(context: Context) -> Iterator[Problem]:
     """A constant lies outside the range of float16.

@@ -21,7 +21,10 @@ from .half import advice, is_strongly_typed, is_wanted, keep
 from .norms import Norm, find_norms
 
 
-@model_rule("fp16-layer-norm", explains=[r"Detected layernorm nodes in FP16"])
+@model_rule(
+    "fp16-layer-norm",
+    explains=[r"Detected layernorm nodes in FP16", r"Running layernorm after self-attention"],
+)
 def fp16_layer_norm(context: Context) -> Iterator[Problem]:
     """A layer norm that is spelled out in pieces overflows in float16.
 

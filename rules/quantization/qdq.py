@@ -18,6 +18,7 @@ _SYMMETRIC = (
     explains=[
         r"input has type Int32 but must have type FP8",
         r"IDequantizeLayer can only run in .*precision|DequantizeLayer.*isQuantized\(",
+        r"only activation types allowed as input to this layer",
     ],
 )
 def quantized_bias(node: Node, context: Context) -> Iterator[Problem]:
@@ -41,6 +42,8 @@ def quantized_bias(node: Node, context: Context) -> Iterator[Problem]:
         r"shiftIsAllZeros|only supports symmetric quantization|Non-zero zero point is not supported",
         r"`zero_point` which is not an initializer",
         r"requires (exactly |at least )?3 inputs.*QuantizeLinear",
+        r"requires 3 inputs for the DequantizeLinear|must contains? all zeros",
+        r"output type UInt8 must be same as inferred output type Int8",
     ],
 )
 def quantization_zero_point(node: Node, context: Context) -> Iterator[Problem]:
@@ -71,6 +74,7 @@ def quantization_zero_point(node: Node, context: Context) -> Iterator[Problem]:
         r"TensorRT only allows FP8|output_dtype specifies an (unsupported|invalid) data type",
         r"QuantizeLinear/DequantizeLinear with UINT8 zero_point",
         r"HW-specific datatypes",
+        r"allows only FP8 or INT8 quantization",
     ],
 )
 def quantization_type(node: Node, context: Context) -> Iterator[Problem]:

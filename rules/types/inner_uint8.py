@@ -18,6 +18,8 @@ _TAKES_UINT8 = ("Cast", "CastLike", "Identity", "Shape", "Size")
         r"legalUINT8|UINT8 types for intermediate tensors",
         r"Found (unsupported|invalid) input type of UINT8",
         r"(has|of) type UInt8\b",
+        r"But type is UInt8|of types (UInt8 and \w+|\w+ and UInt8)\. In validateTypes",
+        r"getType\(\) != DataType::kUINT8",
     ],
 )
 def inner_uint8(node: Node, context: Context) -> Iterator[Problem]:

@@ -37,6 +37,11 @@ FLOAT, INT32 = DataType.FLOAT, DataType.INT32
         r"For range operator with dynamic inputs|input types for Range",
         r"does not support (the given )?operator .*(data type|boolean or integer types|type BOOL)",
         r"getType\(\) != (nvinfer1::)?DataType::k(INT32|BOOL)|validUnaryType",
+        r"only supports (FLOAT or INT32|floating-point, INT32, or INT64) inputs",
+        r"support INT32 inputs for GEMM|!input\.isBool\(\)|elementwiseCheck\(",
+        r"Only (FLOAT|float)[\w/, ]{0,60}(is|are|outputs) supported|is unsupported in Shrink",
+        r"Elementwise layer (only supports operator|does not support the given inputs)",
+        r"ElementWiseOperation \w+ requires inputs with type",
     ],
 )
 def operand_type(node: Node, context: Context) -> Iterator[Problem]:

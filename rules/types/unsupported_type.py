@@ -36,6 +36,7 @@ _ORIGINS = {
         r"Unsupported (cast!|data type for the Cast)",
         r"Found unsupported datatype",
         r"convertDtype\(",
+        r"convertOnnxWeights\(|convert_onnx_weights\(",
     ],
 )
 def unsupported_type(context: Context) -> Iterator[Problem]:
