@@ -110,7 +110,7 @@ a reduction | 10.0 11.4 rtx-1.7 | 9.3 | 18 | float[3,2] x, float[1,2] u | int64[
 a reduction | rtx-1.4 rtx-1.7 | 10.0 | 18 | float[3] x, float[1] u, int64[1] i | | y = ScatterElements<reduction="add">(x, i, u)
 other than add | 10.0 | 9.3 | 29 | float[3] x, float[1] u, int64[1] i | | y = ScatterElements<reduction="mean">(x, i, u)
 longer than | 8.2 rtx-1.7 | 8.0 | 18 | float[2] x, float[3] u, int64[3] i | | y = ScatterElements(x, i, u)
-longer than | rtx-1.7 | | 18 | float[2] x, float[n] u, int64[n] i | | y = ScatterElements(x, i, u)
+longer than | rtx-1.7 | | 18 | float[1] x, float[n] u, int64[n] i | | y = ScatterElements(x, i, u)
 dynamic shape | 8.0 | 8.2 rtx-1.7 | 13 | float[n,2] x, int64[1,2] i | | y = GatherElements(x, i)
 +last four | 7.2 11.4 rtx-1.5 | 7.1.3 rtx-1.6 | 11 | float[3,n,2,1,2] x | int64[1] k = {2} | y, i = TopK<axis=0>(x, k)
 +last four | 8.6 | | 11 | float[3,n,2,1,2] x | | y = ArgMax<axis=0, keepdims=0>(x) | int64
@@ -178,7 +178,7 @@ class Case(NamedTuple):
     def parse(cls, line):
         line = line.replace("COORDINATES", "coordinate_transformation_mode")
         words, refusing, accepting, opset, inputs, constants, nodes, *dtype = map(str.strip, line.split("|"))
-        result = dtype[0] if dtype else inputs.partition("[")[0]
+        result = dtype[0] if dtype else re.match(r"\w+", inputs)[0]
         weights = ", ".join(re.findall(r"\bW\w*", inputs))
         text = f"""# weights: {weights}\n<ir_version: 10, opset_import: ["": {opset}]>
             g ({inputs}) => ({result}[] y) {f"<{constants}>" if constants else ""} {{ {nodes} }}"""

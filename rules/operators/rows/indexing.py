@@ -10,7 +10,7 @@ _REDUCTION_ORIGIN = (
 
 
 def _more_indices_than_data(node: Node, context: Context) -> object:
-    for facts in (context.facts, context.profile.get("opt", context.facts)):
+    for facts in (context.facts, context.profile.get("min", context.facts)):
         data, indices = (facts.shape(value) or () for value in operands(node, 2))
         if any(isinstance(a, int) and isinstance(b, int) and b > a for a, b in zip(data, indices)):
             return f"data {show(data)}, indices {show(indices)}"
