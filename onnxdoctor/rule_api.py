@@ -1,5 +1,6 @@
 """Everything that a rule needs. docs/writing-a-rule.md is the guide."""
 
+from onnx import IR_VERSION as NEWEST_IR_VERSION
 from onnx_ir import DataType, Graph, Node, Value
 
 from .lint.context import Context
@@ -14,13 +15,15 @@ from .model.facts import Facts
 from .model.infer_control import runs_out
 from .model.infer_sizes import BROADCASTING
 from .model.infer_windows import pooled_size
-from .model.walk import attribute, is_used, op_id, operand, operands, schema, subgraphs, walk
+from .model.walk import NEWEST_OPSET, attribute, is_used, op_id, operand, operands, schema, subgraphs, walk
 from .model.weights import Array
 from .results import Evidence, Severity
 from .targets import Target, all_targets
 
 __all__ = [
     "BROADCASTING",
+    "NEWEST_IR_VERSION",
+    "NEWEST_OPSET",
     "Array",
     "Context",
     "DataType",

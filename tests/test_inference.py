@@ -13,8 +13,8 @@ from onnxdoctor.model.facts import Facts
 from onnxdoctor.model.reader import read
 from onnxdoctor.testing import load
 
-CONSTANTS = """<int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] last = {-1},
-    int64[1] end = {9223372036854775807}, float[8, 4] table = {%s}>""" % ", ".join(["1"] * 32)
+CONSTANTS = """<int64[1] zero = {0}, int64[1] one = {1}, int64[1] end = {9223372036854775807},
+    float[2, 4] table = {1, 2, 3, 4, 5, 6, 7, 8}>"""
 
 
 def facts_of(body, inputs="float[n, 4] x, float[m, 4] z"):

@@ -64,7 +64,7 @@ class Context:
 
     @property
     def unsorted(self) -> list[ir.Node]:
-        """Nodes that the file has before one of their inputs. `graph` is sorted; clear this to write it so."""
+        """Nodes that the file has before one of their inputs. `graph` is sorted, and is written so."""
         return self.document.unsorted
 
     @property

@@ -11,7 +11,7 @@ import onnx_ir as ir
 from ..model.copier import Copier
 from ..model.infer_node import Conflict, infer_node
 from ..model.padded import Padded
-from ..model.walk import schema
+from ..model.walk import schema, stored_tensor
 from ..model.weights import Array
 from .context import Context
 from .problems import Declined, Fix
@@ -104,7 +104,11 @@ class Ops:
         """The same operator again, with other inputs or attributes. An attribute set to None is dropped."""
         definition = schema(node.op_type, self.context.opset) if not node.domain else None
         values = self._values(definition, list(node.inputs if inputs is None else inputs))
-        attributes = {**node.attributes, **changes}
+        document = self.context.document  # a subgraph belongs to one node, so it is copied too
+        copier = Copier(document.model, document.names.fresh, {}, {}, self._stem)
+        attributes = {
+            k: copier.attribute(v) for k, v in node.attributes.items() if k not in changes
+        } | changes
         copy = self._node(node.domain, node.op_type, values, attributes, outputs or len(node.outputs))
         copy.metadata_props.update(node.metadata_props)
         for old, new in zip(node.outputs, copy.outputs):
@@ -119,11 +123,14 @@ class Ops:
         values = dict(zip(graph.inputs, [*self._values(None, list(inputs)), *[None] * len(graph.inputs)]))
         for weight in graph.initializers.values():
             if weight not in values and weight.const_value is not None:
-                values[weight] = self._store(weight.const_value)
+                values[weight] = self._stored_once(weight, weight.const_value)
+        for node in graph if isinstance(body, ir.Graph) else ():
+            if node.outputs and (tensor := stored_tensor(node.outputs[0])) is not None:
+                values[node.outputs[0]] = self._stored_once(node.outputs[0], tensor)
         document, nodes = self.context.document, list[ir.Node]()
         named = {attr.name: attr for attr in attributes}
         copier = Copier(document.model, document.names.fresh, values, named, self._stem)
-        copier.nodes(graph, nodes)
+        copier.nodes([node for node in graph if values.keys().isdisjoint(node.outputs)], nodes)
         results = copier.results(graph.outputs, nodes, 0)
         for node in nodes:
             node.meta.clear()
@@ -140,13 +147,19 @@ class Ops:
         `step(index, *state)` builds the body with these same `Ops`. It returns whether to go on, and
         then the new state, in the same shapes.
         """
-        facts, names, go = self.context.facts, self.context.document.names, self.constant(True)
-        inputs = [ir.Value(name=names.fresh(f"{self._stem}/state")) for _ in (trips, go, *state)]
-        for inner, outer in zip(inputs, (trips, go, *state)):
+        go = self.constant(True)
+        body = self.subgraph(lambda index, _, *carried: step(index, *carried), [trips, go, *state])
+        return list(self.Loop(trips, go, *state, body=body, outputs=len(state)))
+
+    def subgraph(self, build: Callable[..., Sequence[ir.Value]], like: Sequence[ir.Value]) -> ir.Graph:
+        """The body that `build(*inputs)` makes with these `Ops`, on inputs typed and shaped as `like`."""
+        facts, names = self.context.facts, self.context.document.names
+        inputs = [ir.Value(name=names.fresh(f"{self._stem}/state")) for _ in like]
+        for inner, outer in zip(inputs, like):
             facts.assume(inner, facts.shape(outer), facts.dtype(outer))
         outside, constants, self.nodes = self.nodes, dict(self._constants), []
         try:
-            results = [self.Identity(value) for value in step(inputs[0], *inputs[2:])]
+            results = [self.Identity(value) for value in build(*inputs)]
         finally:
             body, self.nodes, self._constants = self.nodes, outside, constants
             self.nodes += body  # so that a failure detaches them
@@ -156,8 +169,7 @@ class Ops:
             value.type = None if dtype is None else ir.TensorType(dtype)
             if shape is not None:
                 value.shape = ir.Shape([dim if isinstance(dim, int) else None for dim in shape])
-        graph = ir.Graph(inputs, results, nodes=body, name=names.fresh(f"{self._stem}/body"))
-        return list(self.Loop(trips, go, *state, body=graph, outputs=len(state)))
+        return ir.Graph(inputs, results, nodes=body, name=names.fresh(f"{self._stem}/body"))
 
     def append_count(
         self, count: ir.Value, name: str, padded: Mapping[ir.Value, Sequence[int]], limit: int | None = None
@@ -180,6 +192,10 @@ class Ops:
         if version > self.context.target.opset or version in self.context.document.unreachable_opsets:
             return False
         raise NeedsOpset(version, purpose, optional=True)
+
+    def fresh_name(self, stem: str) -> str:
+        """A name that nothing in the model has, for a rewrite that edits in place."""
+        return self.context.document.names.fresh(stem)
 
     def current(self, value: ir.Value) -> ir.Value:
         """`value`, or what an earlier fix of this round has put in its place."""
@@ -296,6 +312,11 @@ class Ops:
         self.nodes.append(node)
         self.context.facts.infer(node)
         return node
+
+    def _stored_once(self, original: ir.Value, tensor: ir.TensorProtocol) -> ir.Value:
+        if original not in self._constants:
+            self._constants[original] = self._store(tensor)
+        return self._constants[original]
 
     def _store(self, tensor: ir.TensorProtocol) -> ir.Value:
         if self.context.document.model.ir_version < 4:  # there, an initializer must be an input too

@@ -7,6 +7,8 @@ from typing import Any
 import onnx
 import onnx_ir as ir
 
+NEWEST_OPSET = onnx.defs.onnx_opset_version()
+
 
 def subgraphs(node: ir.Node) -> list[ir.Graph]:
     found: list[ir.Graph] = []
