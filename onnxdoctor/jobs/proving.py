@@ -30,14 +30,17 @@ class Proof:
         self._source, self._catalogue, self._settings = source, catalogue, settings
         self._choose, self._scratch = choose, scratch
         self._original = read(source)
-        self._tolerance = tolerance_for(self._original.model, Facts(self._original.model))
+        self._facts = Facts(self._original.model)
+        self._tolerance = tolerance_for(self._original.model, self._facts)
         self._valid = _invalidity(Snapshot(self._original).skeleton) is None
         self._comparer = Comparer(self._original.model, self._originals(), settings)
 
     def _originals(self) -> Iterator[Original]:
         path = self._scratch.repeatable(self._original) or self._scratch.unchanged(self._original)
         yield Original(path)
-        yield Original(path, sessions.REFERENCE)
+        # The reference evaluator does not validate, and makes up a result for a pool of the wrong rank.
+        if not any(node.op_type.endswith("Pool") for node in self._facts.conflicts):
+            yield Original(path, sessions.REFERENCE)
         document = read(self._source)
         applied = rewrite(document, self._catalogue, self._settings, lambda fix: fix.reference).applied
         if all(fix.reference is fix.rewrite for _, fix in applied) and not self._beyond(len(applied)):
@@ -69,6 +72,8 @@ class Proof:
         )
 
     def judge(self, rewritten: Rewritten, snapshot: Snapshot, path: Path) -> Comparison:
+        if any(fix.given_sizes_only for _, fix in rewritten.applied):
+            self._comparer.keep_given_sizes()
         try:
             comparison = self._compare(rewritten, snapshot, path)
             if comparison.status != "different":

@@ -25,6 +25,7 @@ class Fix:
     whole_graph: bool = False
     reference: Rewrite | None = None
     tolerance: float | None = None
+    given_sizes_only: bool = False
 
 
 class Declined(Exception):
@@ -34,6 +35,8 @@ class Declined(Exception):
 class FixOptions(TypedDict, total=False):
     whole_graph: bool
     """The rewrite edits the graph in place, or changes what other values mean. It runs by itself."""
+    given_sizes_only: bool
+    """For an unsafe fix that is right only within the user's profile: it is compared at no other size."""
     reference: Rewrite | None
     """Makes the node runnable, for the comparison, where onnxruntime cannot run the original.
 

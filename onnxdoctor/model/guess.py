@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import onnx_ir as ir
 
 from ..settings import Shapes
-from .dims import Dim, Size
+from .dims import Dim, Size, volume
 from .facts import Facts
 from .infer_sizes import BROADCASTING
 from .profile import Axis, InputSizes
@@ -122,6 +122,10 @@ def _must_agree(node: ir.Node, facts: Facts) -> list[tuple[Dim, Dim]]:
     kind, a, b = op_id(node), facts.shape(operand(node, 0)), facts.shape(operand(node, 1))
     if not a or not b:
         return []
+    if kind == "Reshape" and (result := facts.shape(node.outputs[0])) and volume(result) != volume(a):
+        return [
+            (dim, volume(result) // rest) for i, dim in enumerate(a) if (rest := volume(a[:i] + a[i + 1 :]))
+        ]
     if kind in BROADCASTING:
         return [(x, y) for x, y in zip(a[::-1], b[::-1]) if 1 not in (x, y)]
     if kind == "MatMul":

@@ -90,6 +90,15 @@ class Comparer:
     def _run(self, runner: str, path: Path, feeds: Feeds) -> dict[str, Any]:
         return _child.call(sessions.run, runner, str(path), feeds, seconds=self._settings.timeout)
 
+    def keep_given_sizes(self) -> None:
+        """Drop the samples that lie outside the user's profile."""
+        given = InputSizes(self._graph, self._settings.sizes).given.items()
+        self._cases = [
+            (feeds, expected)
+            for feeds, expected in self._cases
+            if all(low <= feeds[axis.input].shape[axis.index] <= high for axis, (low, _, high) in given)
+        ]
+
     def compare(
         self,
         path: Path,
