@@ -1,0 +1,62 @@
+from collections.abc import Iterator
+from typing import Any
+
+from onnxdoctor.rule_api import Context, Problem, model_rule, rejected, safe, schema, wrong_result
+
+from ..operators.plugins import is_refused_by_name
+from ..shapes.common import evidence
+
+
+@model_rule("local-function")
+def local_function(context: Context) -> Iterator[Problem]:
+    """The target will not run the body of a model-local function.
+
+    PyTorch writes such functions with `export_modules_as_functions`, and its dynamo
+    exporter did so for every operator before 2.5. TensorRT reads them from 9.0;
+    earlier releases look for a plugin and stop with "Plugin not found".
+
+    Every release finds an operator by its name alone, without the domain. A function
+    named `Conv` or `Softmax` is therefore handed to the importer of the standard
+    operator, which refuses it or computes something else, and of two functions
+    with one name only one is used.
+
+    The fix writes the body in place of each call. A function that stands for one of
+    your plugins is left alone if you declare it with `--plugin NAME`.
+    """
+    target, calls = context.target, context.calls
+    namesakes: dict[str, set[object]] = {}
+    for function in (function for call in calls for function in call.functions):
+        namesakes.setdefault(function.name, set()).add(function.identifier())
+    for call in calls:
+        if context.has_plugin(call.node) and not _is_built_in(call.node.op_type, context):
+            continue
+        names = [function.name for function in call.functions]
+        options: dict[str, Any] = {
+            "evidence": evidence(context),
+            "fix": safe(lambda op, call=call: call.inline(), "write the body in place of the call"),  # type: ignore[misc]
+        }
+        rename = "TensorRT ignores the domain. Rename the function, or export with functions inlined."
+        if taken := next((f for f in call.functions if _is_built_in(f.name, context)), None):
+            message = f"{target} takes a function that is named like a standard operator for that operator"
+            fits = taken.name in target.ops and _fits_schema(taken.name, len(taken.inputs), taken.attributes)
+            report = wrong_result if fits else rejected
+            options["severity"] = "warning" if fits else "error"  # it may be meant to compute the same
+            yield report(call.node, message, help=rename, detail=f"'{taken.name}'", **options)
+        elif target.within("..8.6"):
+            advice = "They arrive in 9.0. Export with functions inlined."
+            yield rejected(call.node, f"{target} has no model-local functions", help=advice, **options)
+        elif twin := next((name for name in names if len(namesakes[name]) > 1), None):
+            message = f"{target} cannot tell apart two functions with one name"
+            yield wrong_result(call.node, message, help=rename, detail=f"'{twin}'", **options)
+
+
+def _is_built_in(name: str, context: Context) -> bool:
+    return name in context.target.ops or is_refused_by_name(name, context)
+
+
+def _fits_schema(name: str, inputs: int, attributes: Any) -> bool:
+    definition = schema(name)
+    return definition is None or (
+        inputs >= definition.min_input
+        and all(key in attributes for key, each in definition.attributes.items() if each.required)
+    )

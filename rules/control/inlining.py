@@ -1,0 +1,172 @@
+"""Take the nodes out of an If, a Loop or a Scan."""
+
+from collections.abc import Sequence
+
+from onnxdoctor.rule_api import (
+    BROADCASTING,
+    Context,
+    DataType,
+    Declined,
+    Fix,
+    Graph,
+    Node,
+    Ops,
+    Value,
+    attribute,
+    lowering,
+    op_id,
+    operand,
+    runs_out,
+    safe,
+    walk,
+)
+
+MAX_PASSES = 128
+MAX_NODES = 20_000
+_NEVER_FAIL = frozenset({
+    "Abs", "Cast", "Ceil", "Clip", "Constant", "Erf", "Exp", "Floor", "Identity", "LeakyRelu", "Log", "Neg",
+    "Not", "Relu", "Shape", "Sigmoid", "Softmax", "Sqrt", "Tanh", "Transpose", "Unsqueeze",
+})  # fmt: skip
+
+
+def branch(node: Node, taken: bool) -> Graph:
+    graph: Graph = attribute(node, "then_branch" if taken else "else_branch")
+    return graph
+
+
+def decision(node: Node, context: Context) -> bool | None:
+    """The If's condition, where it is the same on every run."""
+    condition = context.constant(operand(node, 0), limit=1)
+    return None if condition is None or condition.size != 1 else bool(condition.item())
+
+
+def decisions_in_profile(node: Node, context: Context) -> set[bool | None]:
+    """The If's condition at the user's min, opt and max; None where the sizes do not tell."""
+    conditions = [facts.constant(operand(node, 0), limit=1) for facts in context.profile.values()]
+    return {None if each is None or each.size != 1 else bool(each.item()) for each in conditions}
+
+
+@lowering("If")
+def without_if(node: Node, context: Context) -> Fix:
+    if (taken := decision(node, context)) is not None:
+        return safe(
+            lambda op: op.inline(branch(node, taken), []), "keep only the branch that is always taken"
+        )
+    first, second = branch(node, True), branch(node, False)
+    shapes = [[context.shape(value) for value in graph.outputs] for graph in (first, second)]
+    if None in shapes[0] or shapes[0] != shapes[1] or context.shape(node.inputs[0]) not in ((), (1,)):
+        raise Declined("its condition varies, and its branches are not known to give equal shapes")
+    if not all(_never_fails(inner, context) for inner in (*first, *second)):
+        raise Declined("its condition varies, and a branch might fail if it ran when it is not taken")
+
+    def select(op: Ops) -> list[Value]:
+        """Compute both branches, and choose with Where."""
+        condition = op.Squeeze(node.inputs[0], [0]) if context.rank(node.inputs[0]) else node.inputs[0]
+        return [_choose(op, condition, a, b) for a, b in zip(op.inline(first, []), op.inline(second, []))]
+
+    return safe(select)
+
+
+def _choose(op: Ops, condition: Value | None, a: Value, b: Value) -> Value:
+    if op.context.dtype(a) == DataType.BOOL:
+        return op.Or(op.And(condition, a), op.And(op.Not(condition), b))
+    return op.Where(condition, a, b)
+
+
+def _never_fails(node: Node, context: Context) -> bool:
+    if op_id(node) not in BROADCASTING:
+        return op_id(node) in _NEVER_FAIL and node not in context.facts.conflicts
+    result, dtype = context.shape(node.outputs[0]), context.dtype(node.outputs[0])
+    if result is None or dtype is None or (node.op_type in ("Div", "Mod") and dtype.is_integer()):
+        return False
+    return all(d in (1, r) for v in node.inputs for d, r in zip((context.shape(v) or ())[::-1], result[::-1]))
+
+
+def inlined(node: Node, context: Context) -> Fix | Declined:
+    try:
+        return {"If": without_if, "Loop": unrolled_loop, "Scan": unrolled_scan}[node.op_type].lower(
+            node, context
+        ) or Declined()
+    except Declined as reason:
+        return reason
+
+
+@lowering("Loop")
+def unrolled_loop(node: Node, context: Context) -> Fix:
+    body, count, first = attribute(node, "body"), operand(node, 0), operand(node, 1)
+    known = context.constant(count, limit=1)
+    if count is not None and known is None:
+        raise Declined("the number of passes is not a constant")
+    most, counted = MAX_PASSES + 1 if known is None else int(known.item()), runs_out(node, context.facts)
+    if counted:
+        _check_length(most, body)
+    elif first is None or not _is_determined([first, body.outputs[0]], context):
+        raise Declined("it stops on a condition that depends on the model's inputs")
+
+    def unroll(op: Ops) -> list[Value]:
+        """Unroll the loop."""
+        going, state = first or op.constant(True), list(node.inputs[2:])
+        passes: list[list[Value]] = []
+        while len(passes) < most and (counted or _holds(going, context)):
+            _check_length(len(passes) + 1, body)
+            number = op.constant([len(passes)] if context.rank(body.inputs[0]) else len(passes))
+            going, *results = op.inline(body, [number, going, *state])
+            passes.append(results[len(state) :])
+            state[:] = results[: len(state)]
+        if not passes:
+            raise Declined("it never runs")
+        return [*filter(None, state), *(_stack(op, items, 0) for items in zip(*passes))]
+
+    return safe(unroll)
+
+
+@lowering("Scan")
+def unrolled_scan(node: Node, context: Context) -> Fix:
+    body, count = attribute(node, "body"), attribute(node, "num_scan_inputs")
+    kept = len(node.inputs) - count
+    axes, reverse = (attribute(node, f"scan_input_{name}") or [0] * count for name in ("axes", "directions"))
+    length = context.static_size(node.inputs[-1], axes[-1])
+    if not length or context.opset < 9:
+        raise Declined("the number of passes is not a constant")
+    _check_length(length, body)
+
+    def unroll(op: Ops) -> list[Value]:
+        """Unroll the Scan."""
+        state, passes = list(node.inputs[:kept]), []
+        for step in range(length):
+            scanned = zip(node.inputs[kept:], axes, reverse)
+            items = [op.Gather(x, length - 1 - step if back else step, axis=a) for x, a, back in scanned]
+            results = op.inline(body, [*state, *items])
+            state[:] = results[:kept]
+            passes.append(results[kept:])
+        how = (
+            attribute(node, f"scan_output_{name}") or [0] * len(passes[0]) for name in ("axes", "directions")
+        )
+        stacks = [_stack(op, items[:: -1 if back else 1], a) for items, a, back in zip(zip(*passes), *how)]
+        return [*filter(None, state), *stacks]
+
+    return safe(unroll)
+
+
+def _check_length(passes: int, body: Graph) -> None:
+    if passes > MAX_PASSES or passes * sum(1 for _ in walk(body)) > MAX_NODES:
+        raise Declined(f"unrolling stops at {MAX_PASSES} passes and {MAX_NODES:,} nodes")
+
+
+def _is_determined(values: list[Value], context: Context) -> bool:
+    """Whether the values follow from constants and the number of the pass."""
+    return all(
+        context.is_constant(value)
+        or not (value in context.inputs or ((node := value.producer()) and op_id(node) in ("Shape", "Size")))
+        for value in context.flow.upstream(values)
+    )
+
+
+def _holds(condition: Value, context: Context) -> bool:
+    if (known := context.constant(condition, limit=1)) is None:
+        raise Declined("it stops on a condition that is not known in advance")
+    return bool(known.item())
+
+
+def _stack(op: Ops, items: Sequence[Value], axis: int) -> Value:
+    return op.Concat(*(op.Unsqueeze(item, [axis]) for item in items), axis=axis)

@@ -1,0 +1,180 @@
+"""Run the sequence and optional operators at rewriting time, on Python lists of tensors."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from onnxdoctor.rule_api import Context, DataType, Declined, Node, Ops, Value, attribute, op_id, operand
+
+_MAX_PARTS = 1024
+_KNOWN = frozenset({
+    "ConcatFromSequence", "Identity", "Optional", "OptionalGetElement", "OptionalHasElement", "SequenceAt",
+    "SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceLength", "SequenceMap",
+    "SplitToSequence",
+})  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Parts:
+    """A tensor cut into parts of one length, of which there are as many as its size allows."""
+
+    whole: Value
+    axis: int
+    length: Value | None
+    """None for 1."""
+    keeps_axis: bool
+
+
+def obstacle(nodes: list[Node], context: Context) -> Declined | None:
+    """Why `Lists` cannot run these nodes, as far as that shows without running them."""
+    for node in nodes:
+        kind = op_id(node)
+        if kind not in _KNOWN:
+            return Declined(f"{kind} reads it")
+        position = operand(node, {"SequenceInsert": 2, "SequenceErase": 1}.get(kind, len(node.inputs)))
+        if position is not None and not context.is_constant(position):
+            return Declined("the position at which it changes is not a constant")
+        if kind == "SplitToSequence" and _sizes(node, context) is None:
+            readers = {op_id(reader) for reader in node.outputs[0].consumers()}
+            if context.rank(operand(node, 1)) or not readers <= {
+                "SequenceAt",
+                "SequenceLength",
+                "ConcatFromSequence",
+            }:
+                return Declined("its length is not a constant")
+    return None
+
+
+def _sizes(node: Node, context: Context) -> list[Any] | None:
+    """The lengths of a SplitToSequence's parts, with None for unknown ones, if their number is known."""
+    split, total = operand(node, 1), context.static_size(node.inputs[0], attribute(node, "axis", 0))
+    if context.rank(split):
+        count = context.static_size(split, 0)
+        return None if count is None else context.entries(split) or [None] * count
+    (length,) = [1] if split is None else context.entries(split) or [None]
+    if total is None or not isinstance(length, int) or not 0 < total <= length * _MAX_PARTS:
+        return None
+    return [min(length, total - start) for start in range(0, total, length)]
+
+
+class Lists:
+    """A sequence is a list or `Parts`. An optional is what it holds, or None."""
+
+    def __init__(self, op: Ops) -> None:
+        self._op = op
+        self._known: dict[Value | None, Any] = {}
+
+    def run(self, nodes: list[Node]) -> dict[Value, Value]:
+        """The new value of each tensor that the nodes give."""
+        for node in nodes:
+            inputs = [self._known.get(value, value) for value in node.inputs]
+            results = self._map(node, inputs) if node.op_type == "SequenceMap" else [self._one(node, inputs)]
+            self._known.update(zip(node.outputs, results))
+        info = self._op.context.facts.info
+        return {
+            old: new
+            for old, new in self._known.items()
+            if old and not info(old).container and isinstance(new, Value)
+        }
+
+    def _one(self, node: Node, inputs: list[Any]) -> Any:
+        op, kind = self._op, node.op_type
+        padded: list[Any] = [*inputs, None, None, None]
+        first, second, third = padded[:3]
+        if kind in ("SequenceConstruct", "SequenceEmpty"):
+            return inputs
+        if kind in ("Identity", "Optional", "OptionalGetElement"):
+            if first is None and kind == "OptionalGetElement":
+                raise Declined("it takes the element of an empty optional")
+            return first
+        if kind == "OptionalHasElement":
+            return op.constant(first is not None)
+        if kind == "SplitToSequence":
+            return self._split(node, first, second)
+        if kind == "SequenceLength":
+            return (
+                op.Squeeze(self._count(first), [0]) if isinstance(first, Parts) else op.constant(len(first))
+            )
+        if kind == "ConcatFromSequence":
+            return self._concat(first, attribute(node, "axis"), attribute(node, "new_axis", 0))
+        if kind == "SequenceAt":
+            return self._part(first, second) if isinstance(first, Parts) else self._at(first, second)
+        items = list(first)
+        if kind == "SequenceInsert":
+            items.insert(len(items) if third is None else self._number(third), second)
+        else:
+            del items[-1 if second is None else self._number(second)]
+        return items
+
+    def _number(self, position: Value) -> int:
+        if (known := self._op.context.constant(position, limit=1)) is None:
+            raise Declined("a position in it is not a constant")
+        return int(known.item())
+
+    def _split(self, node: Node, x: Value, split: Value | None) -> list[Value] | Parts:
+        op, axis, sizes = self._op, attribute(node, "axis", 0), _sizes(node, self._op.context)
+        keeps_axis = split is not None or bool(attribute(node, "keepdims", 1))
+        split = split and op.cast(split, DataType.INT64)
+        is_indexed = any(
+            op_id(reader) == "SequenceAt" and not op.context.is_constant(reader.inputs[1])
+            for reader in node.outputs[0].consumers()
+        )
+        if sizes is None or (is_indexed and len(set(sizes)) > 1 and op.context.rank(split) == 0):
+            return Parts(x, axis, split and op.Reshape(split, [1]), keeps_axis)
+        if not keeps_axis:
+            return [op.Gather(x, index, axis=axis) for index in range(len(sizes))]
+        is_fixed = all(isinstance(size, int) for size in sizes)
+        return list(op.Split(x, sizes if is_fixed else split, axis=axis, outputs=len(sizes)))
+
+    def _at(self, items: list[Value], position: Value) -> Value:
+        context = self._op.context
+        if context.is_constant(position):
+            if not -len(items) <= (index := self._number(position)) < len(items):
+                raise Declined("it is read beyond its end")
+            return items[index]
+        shapes = {context.shape(item) for item in items}
+        if len(shapes) != 1 or None in shapes:
+            raise Declined("a position in it is not a constant, and its tensors differ in shape")
+        position = self._op.Squeeze(position, [0]) if context.rank(position) else position
+        return self._op.Gather(self._concat(items, 0, True), position, axis=0)
+
+    def _count(self, parts: Parts) -> Value:
+        op = self._op
+        total = op.size(parts.whole, parts.axis)
+        return op.Div(op.Add(total, op.Sub(parts.length, 1)), parts.length) if parts.length else total
+
+    def _part(self, parts: Parts, position: Value) -> Value:
+        op = self._op
+        if op.context.is_constant(position):
+            number = self._number(position)
+            index = op.constant([number]) if number >= 0 else op.Add(self._count(parts), number)
+        else:
+            index = op.Reshape(op.cast(position, DataType.INT64), [1])
+            index = op.Where(op.Less(index, 0), op.Add(index, self._count(parts)), index)
+        if parts.length is None:
+            return op.Gather(
+                parts.whole, index if parts.keeps_axis else op.Squeeze(index, [0]), axis=parts.axis
+            )
+        start = op.Mul(index, parts.length)
+        return op.Slice(parts.whole, start, op.Add(start, parts.length), [parts.axis])
+
+    def _concat(self, items: list[Value] | Parts, axis: int, stacks: bool) -> Value:
+        op = self._op
+        if not isinstance(items, Parts):
+            if not items:
+                raise Declined("it is empty")
+            return op.Concat(*(op.Unsqueeze(item, [axis]) if stacks else item for item in items), axis=axis)
+        rank = op.context.rank(items.whole)
+        if rank and stacks and not items.keeps_axis:
+            order = [each for each in range(rank) if each != items.axis % rank]
+            order.insert(axis % rank, items.axis % rank)
+            return op.Transpose(items.whole, perm=order)
+        if rank and not stacks and items.keeps_axis and (axis - items.axis) % rank == 0:
+            return items.whole
+        raise Declined("its length is not a constant")
+
+    def _map(self, node: Node, inputs: list[Any]) -> list[list[Value]]:
+        results = [
+            self._op.inline(attribute(node, "body"), [x[index] if isinstance(x, list) else x for x in inputs])
+            for index in range(len(inputs[0]))
+        ]
+        return [[each[index] for each in results] for index in range(len(node.outputs))]

@@ -1,0 +1,113 @@
+from collections.abc import Iterator
+
+from onnxdoctor.rule_api import (
+    Context,
+    Declined,
+    Fix,
+    Node,
+    Problem,
+    Value,
+    model_rule,
+    op_id,
+    rejected,
+    safe,
+)
+
+from ..shapes.common import along_with, evidence, is_port, regions
+from .inlining import inlined
+from .lists import Lists, obstacle
+
+_CONTROL = ("If", "Loop", "Scan")
+_ADVICE = (
+    "Python lists and optional values are exported so, and no release has them. "
+    "Use tensors: `torch.stack`, indexing, or a split into a fixed number of parts."
+)
+
+
+@model_rule(
+    "sequence-or-optional",
+    explains=[
+        r"(check|import)(Sequence[A-Z]\w+|ConcatFromSequence|SplitToSequence|Optional\w*)\b",
+        r"No importer registered for op: (Sequence[A-Z]\w+|ConcatFromSequence|SplitToSequence|Optional\w*)",
+    ],
+)
+def sequence_or_optional(context: Context) -> Iterator[Problem]:
+    """The model has sequences or optional values, and TensorRT has only tensors.
+
+    PyTorch exports a Python list as a sequence: one that is filled in a loop, or
+    that `split`, `chunk` and `unbind` return. The parser's whole message is "false".
+
+    The fix follows each list through the graph and wires its tensors directly:
+
+        SequenceAt(SequenceConstruct(a, b), 1)    =  b
+        ConcatFromSequence(SequenceConstruct(..)) =  Concat(..)
+        SequenceAt(SplitToSequence(x), i)         =  a slice of x
+
+    A loop that fills a list is unrolled first, if its number of passes is known.
+    A sequence that is an input or an output of the model cannot be cured.
+    """
+
+    def is_container(value: Value) -> bool:
+        node = value.producer()
+        is_unwrapped = any(op_id(reader).startswith("Optional") for reader in value.consumers())
+        return bool(context.facts.info(value).container) or is_unwrapped or bool(node and _makes_one(node))
+
+    for value in (*context.inputs, *context.graph.outputs):
+        if container := context.facts.info(value).container:
+            message = f"{context.target} has no {container} inputs or outputs"
+            reason = Declined("only a model with other inputs or outputs can do without it")
+            yield rejected(value, message, help=_ADVICE, evidence=evidence(context), fix=reason)
+    for region in regions(context, is_container):
+        nodes = [node for node in region if _is_about_containers(node, context)]
+        fixes = _fixes(nodes, context) if nodes else {}
+        for node in nodes:
+            if node in fixes and not context.has_plugin(node):
+                yield rejected(
+                    node,
+                    f"{context.target} has no sequences and no optional values",
+                    help=_ADVICE,
+                    evidence=evidence(context),
+                    fix=fixes[node],
+                )
+
+
+def _makes_one(node: Node) -> bool:
+    makers = ("SequenceConstruct", "SequenceEmpty", "SequenceErase", "SequenceInsert", "SequenceMap")
+    return op_id(node) in (*makers, "SplitToSequence", "Optional")
+
+
+def _is_about_containers(node: Node, context: Context) -> bool:
+    kind = op_id(node)
+    if not node.domain and ("Sequence" in kind or "Optional" in kind):
+        return kind != "ReverseSequence"
+    return any(context.facts.info(value).container for value in (*node.inputs, *node.outputs))
+
+
+def _fixes(nodes: list[Node], context: Context) -> dict[Node, Fix | Declined]:
+    """One node carries the fix of them all. It may be a loop that only reads the list from outside."""
+    values = [
+        v for node in nodes for v in (*node.inputs, *node.outputs) if v and context.facts.info(v).container
+    ]
+    if is_port(values, context):
+        return dict.fromkeys(nodes, Declined("it is an input or an output of the model"))
+    home = min((node.graph for node in nodes), key=lambda graph: len(_owners(graph, context)))
+    carriers = [node for node in nodes if op_id(node) in _CONTROL and node.graph is home]
+    around = [_owners(node.graph, context) for node in nodes if node.graph is not home]
+    carriers += [owner for owners in around for owner in owners if owner.graph is home]
+    fix: Fix | Declined
+    if carriers:
+        leader = carriers[0]
+        fix = inlined(leader, context) if op_id(leader) in _CONTROL else Declined("it is used in a subgraph")
+    else:
+        leader = nodes[-1]
+        fix = obstacle(nodes, context) or safe(lambda op: Lists(op).run(nodes), "wire its tensors directly")
+    nodes += [leader] if leader not in nodes else []
+    return dict.fromkeys(nodes, along_with(fix)) | {leader: fix}
+
+
+def _owners(graph: object, context: Context) -> list[Node]:
+    found = []
+    while (owner := context.flow.owners.get(graph)) is not None:  # type: ignore[call-overload]
+        found.append(owner)
+        graph = owner.graph
+    return found

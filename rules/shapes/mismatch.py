@@ -1,0 +1,68 @@
+from collections.abc import Iterator
+
+from onnxdoctor.rule_api import BROADCASTING, Context, Node, Problem, model_rule, op_id, rejected, show
+
+from ..control.branches import dead_branch
+from .common import evidence
+
+# TensorRT is known to refuse these when their shapes do not fit. Some others it builds all the same.
+_CHECKED = BROADCASTING | {
+    "ArgMax", "ArgMin", "BatchNormalization", "Concat", "Conv", "ConvTranspose", "Einsum", "Expand",
+    "Flatten", "Gather", "Gemm", "LayerNormalization", "LogSoftmax", "MatMul", "PRelu", "Pad", "Reshape",
+    "Slice", "Softmax", "Squeeze", "TopK", "Unsqueeze",
+}  # fmt: skip
+
+
+@model_rule(
+    "shape-mismatch",
+    fallback=True,
+    explains=[
+        r"k(MIN|OPT|MAX) values for profile \d+ violate shape constraints",
+        r"broadcast dimensions must be conformable",
+        r"dimensions not compatible for elementwise",
+        r"reshape wildcard -1 has no integer solution",
+        r"all concat input tensors must have the same dimensions",
+        r"spatial dimension of convolution(/deconvolution)? output cannot be negative",
+        r"second to last dimension of input1 = \d+ but must match",
+        r"Kernel weight dimension failed to broadcast to input",
+    ],
+)
+def shape_mismatch(context: Context) -> Iterator[Problem]:
+    """A node's inputs have shapes that do not fit, always or at your sizes.
+
+    If it happens at every size, the graph is wrong: usually an input's size was
+    edited by hand, and a weight or a Reshape still has the old one.
+
+    If it happens at the profile's `opt`, the model does not take those sizes.
+    Networks that halve and double an image need a multiple of 32, a position table
+    limits the length of a text, and several inputs must have one batch size.
+
+    TensorRT builds an engine without testing `min` and `max` in full, and fails only
+    when it is run at such a size. For those two this is a warning.
+    """
+    points = {"": context.facts} | {p: context.profile[p] for p in ("opt", "min", "max") if context.profile}
+    seen: set[Node] = set()
+    if any(facts.conflicts for facts in points.values()):
+        owners = dict.fromkeys(context.flow.owners.values())
+        seen.update(inner for node in owners if op_id(node) == "If" for inner in dead_branch(node, context))
+    for point, facts in points.items():
+        for node, conflict in facts.conflicts.items():
+            if node in seen or conflict.kind != "shape" or node.op_type not in context.target.ops:
+                continue
+            seen.add(node)
+            is_read = not context.flow.live.isdisjoint(node.outputs)
+            if (point and not is_read) or (point in ("min", "max") and node.graph is not context.graph):
+                continue
+            is_checked = op_id(node) in _CHECKED or op_id(node).startswith("Reduce")
+            is_sure = is_checked and point in ("", "opt") and "leaves nothing" not in str(conflict)
+            shapes = ", ".join(show(facts.shape(value)) for value in node.inputs[:4] if value is not None)
+            yield rejected(
+                node,
+                f"the shapes at a {node.op_type} do not fit" + (point and f" at the profile's {point}"),
+                help=f"The model does not take the {point} sizes. Give sizes that it takes in onnxruntime."
+                if point
+                else "No size makes them fit. If you changed an input's size by hand, export at that size.",
+                detail=f"{conflict} (inputs {shapes})",
+                severity="error" if is_sure else "warning",
+                evidence=evidence(context),
+            )

@@ -1,0 +1,59 @@
+from collections.abc import Iterator
+
+from onnxdoctor.rule_api import Context, Node, Problem, model_rule, operand, rejected, schema
+
+from ..shapes.common import evidence
+
+# The parser has a default for these, or takes them as an input too.
+_FORGIVEN = frozenset({"Unsqueeze", "Constant", "GroupNormalization", "Upsample"})
+
+
+@model_rule(
+    "invalid-node",
+    fallback=True,
+    explains=[
+        r"Attribute not found: \w+",
+        r"Node has more output tensors than TRT expected",
+        r"Post-opset 10 Slice operator requires",
+    ],
+)
+def invalid_node(context: Context) -> Iterator[Problem]:
+    """A node lacks something that its definition requires, or has too many outputs.
+
+    The usual cause is an opset number that was changed without converting the nodes:
+    Slice and Pad then still have attributes where inputs are expected. Scripts that
+    build nodes by hand forget an attribute.
+
+    TensorRT passes over attributes and inputs that it does not know, so a node that
+    only has too many of those is not reported, although onnx.checker refuses it.
+
+    Go back to the opset of the export, or convert with `onnx.version_converter`.
+    """
+    for node, conflict in context.facts.conflicts.items():
+        is_imported = not node.domain and node.op_type in context.target.ops
+        if conflict.kind == "schema" and is_imported and (fault := _fault(node, context.opset)):
+            yield rejected(
+                node,
+                f"a {node.op_type} is not valid in opset {context.opset}",
+                help="If the opset was changed by hand, convert with `onnx.version_converter` instead.",
+                detail=fault,
+                evidence=evidence(context),
+            )
+
+
+def _fault(node: Node, opset: int) -> str | None:
+    definition, newest = schema(node.op_type, opset), schema(node.op_type)
+    if definition is None or newest is None or node.op_type in _FORGIVEN:
+        return None
+    for name, formal in definition.attributes.items():
+        if formal.required and name not in node.attributes:
+            return f"it lacks the attribute '{name}'"
+    if node.op_type in ("Slice", "Pad", "TopK", "Reshape", "Expand", "Gather", "Conv", "MatMul", "Tile"):
+        for index in range(definition.min_input):
+            if operand(node, index) is None:
+                return f"it lacks the input '{definition.inputs[index].name}'"
+    outputs, most = (
+        sum(bool(value.name) for value in node.outputs),
+        max(definition.max_output, newest.max_output),
+    )
+    return f"it has {outputs} outputs, and may have {most}" if outputs > most else None
