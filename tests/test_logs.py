@@ -75,6 +75,10 @@ def test_the_lines_of_one_failure_are_one_diagnosis():
         ("StringNormalizer", "", "v8601", "unsupported-op"),
         ("MultiHeadAttention", "com.microsoft", "v8601", "unfuse-mha"),
         ("EmbedLayerNormalization", "", "v8601", "unfuse-embed-layer-norm"),
+        ("QLinearConv", "", "v8601", "quantized-operator"),
+        ("ATen", "", "v8601", "aten-fallback"),
+        ("EfficientNMS_TRT", "", "v8601", "plugin-not-loaded"),
+        ("EfficientNMS_TRT", "", "v7203", "missing-plugin"),
         ("NonZero", "", "v8205", "data-dependent-shape"),
     ],
 )
@@ -162,6 +166,10 @@ def test_a_plugin_that_was_found_is_not_blamed_for_a_later_failure():
     failed = f"{E}Error Code 10: Internal Error (Could not find any implementation for node /a/Conv.)"
     (found,) = explain(trtexec(f"{sought}\n{failed}", "v100300")).diagnoses
     assert (found.rule, found.node) == ("no-kernel", "/a/Conv")
+
+
+def test_a_log_that_ends_at_the_search_for_a_standard_plugin_shows_no_error():
+    assert not rules(f"{I}No importer registered for op: EfficientNMS_TRT. Attempting to import as plugin.")
 
 
 def test_what_is_not_tensorrts_is_passed_over():

@@ -39,7 +39,7 @@ def explain_log(
         )  # which may be what the log is about
     diagnoser = Diagnoser(settings, document)
     settings.progress("reading the log")
-    log = read_log(numbered_lines(file), diagnoser.is_explained)
+    log = read_log(numbered_lines(file), diagnoser.matcher.is_explained)
 
     def judge(found: Sequence[Failure], *kinds: str) -> _Judged:
         failures = [each for each in found if each.kind in kinds]
@@ -95,7 +95,7 @@ def _causes(judged: _Judged) -> _Judged:
     surplus = {pair[0] for pair in [pair for pair in errors if not _is_known(pair)][_MAX_UNEXPLAINED:]}
     known = list(filter(_is_known, judged))
     # The parser stops where it finds no plugin, so only its last search can have failed in silence.
-    sought = [pair for pair in known if pair[0].kind == "sought" and pair[1].finding.op][-1:]
+    sought = [pair for pair in known if pair[0].kind == "sought"][-1:]
     gave_up = [pair for pair in (*known, *judged) if pair[0].kind == "gave up"][:1]
     return [pair for pair in errors if pair[0] not in surplus] or sought or gave_up
 

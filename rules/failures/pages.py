@@ -73,7 +73,8 @@ plugin_not_loaded = page(
     explains=[
         r"plugin was not found in the plugin registry",
         r"Cannot deserialize plugin since corresponding IPluginCreator",
-        r"(ould not|annot) find plugin:? \w+_TRT\b",
+        r"Plugin not found, are the plugin name",
+        r"(ould not|annot) find plugin:? \S+ version",
     ],
 )
 
