@@ -74,9 +74,9 @@ def test_the_lines_of_one_failure_are_one_diagnosis():
         ("Mod", "", "v8205", "op-too-new"),
         ("StringNormalizer", "", "v8601", "unsupported-op"),
         ("MultiHeadAttention", "com.microsoft", "v8601", "unfuse-mha"),
-        ("EmbedLayerNormalization", "", "v8601", "unfuse-embed-layer-norm"),
+        ("EmbedLayerNormalization", "com.microsoft", "v8601", "unfuse-embed-layer-norm"),
         ("QLinearConv", "", "v8601", "quantized-operator"),
-        ("ATen", "", "v8601", "aten-fallback"),
+        ("ATen", "org.pytorch.aten", "v8601", "aten-fallback"),
         ("EfficientNMS_TRT", "", "v8601", "plugin-not-loaded"),
         ("EfficientNMS_TRT", "", "v7203", "missing-plugin"),
         ("NonZero", "", "v8205", "data-dependent-shape"),
@@ -84,6 +84,12 @@ def test_the_lines_of_one_failure_are_one_diagnosis():
 )
 def test_operator_and_release_choose_the_rule(op, domain, version, rule):
     assert rules(trtexec(no_plugin(op, domain), version)) == [rule]
+
+
+@pytest.mark.parametrize(("opset", "rule"), [(17, "unfuse-gelu"), (20, "op-too-new")])
+def test_the_opset_tells_onnxruntimes_operator_from_the_standard_one(opset, rule):
+    log = f"{I}Opset version:    {opset}\n{E}3: getPluginCreator could not find plugin: Gelu version: 1"
+    assert rules(log, target="8.6") == [rule]
 
 
 def test_a_nameless_missing_plugin_gets_the_rule_of_a_custom_operator():

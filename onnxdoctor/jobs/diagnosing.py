@@ -59,7 +59,7 @@ class Diagnoser:
         targets = (lacking or targets) if is_missing else targets
         if verdict := self._confirmed(failure, nodes, rules, targets):
             return verdict
-        if is_missing and (finding := self.matcher.missing(op, domain, targets[0])):
+        if is_missing and (finding := self.matcher.missing(op, domain, failure.opset, targets[0])):
             return Verdict(self._placed(finding, failure, nodes), targets[0] if op else None)
         # The search for a plugin that the release has is no failure.
         rule = rules[0] if rules and failure.kind != "sought" else None

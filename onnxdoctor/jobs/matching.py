@@ -52,17 +52,12 @@ class Matcher:
             ranks[rule] = max(rank, ranks.get(rule, rank))
         return sorted(ranks, key=ranks.__getitem__, reverse=True)
 
-    def missing(self, op: str, domain: str | None, target: Target) -> Finding | None:
+    def missing(self, op: str, domain: str | None, opset: int | None, target: Target) -> Finding | None:
         """Why the target lacks an operator. A log gives its type at best, and seldom its domain."""
         if not op:
             stranger = self._check_alone("Unheard", _UNKNOWN_DOMAIN, target)
             return from_page(self._catalogue.named(stranger.rule), "") if stranger else None
-        if domain is None:
-            foreign = [
-                each.rpartition("::")[0] for each in self._catalogue.operators() if each.endswith(f"::{op}")
-            ]
-            is_standard = schema(op) is not None and (op not in target.ops or not foreign)
-            domain = "" if is_standard else next(iter(foreign), _UNKNOWN_DOMAIN)
+        domain = self._likely_domain(op, opset) if domain is None else domain
         if (key := (op, domain, target)) not in self._alone:
             self._alone[key] = self._check_alone(op, domain, target)
         finding = self._alone[key]
@@ -73,6 +68,20 @@ class Matcher:
         if finding and domain == _UNKNOWN_DOMAIN:
             return replace(finding, op=op, message=finding.message.replace(f"{domain}::", ""))
         return finding
+
+    def _likely_domain(self, op: str, opset: int | None) -> str:
+        """onnxruntime had an Attention and a Gelu before ONNX did."""
+        foreign = [
+            each.rpartition("::")[0] for each in self._catalogue.operators() if each.endswith(f"::{op}")
+        ]
+        is_claimed = any(
+            _has_op(rule, op, domain) and _knows_absence(rule, op)
+            for rule in self._catalogue.rules
+            for domain in foreign
+        )
+        if schema(op) and (not foreign or (schema(op, opset) if opset else not is_claimed)):
+            return ""
+        return next(iter(foreign), _UNKNOWN_DOMAIN)
 
     def _check_alone(self, op: str, domain: str, target: Target) -> Finding | None:
         # What the lone node lacks in attributes and types is not the user's fault, so few rules may speak.

@@ -21,6 +21,8 @@ NODE_FIELD = re.compile(
     r'(?P<indent> *)(?P<key>name|op_type|domain): "(?P<value>.*)"$|Node name: (?P<node>.+)'
 )
 
+OPSET = re.compile(r"Opset version: +(\d{1,3})\b")
+
 PLUGIN_SOUGHT = re.compile(r"No (?:importer|checker) registered for op: ([\w:.-]+)\. Attempting")
 PLUGIN_ABSENT = re.compile(r"(?:ould not|annot) find plugin:? ([\w:.-]+),? version")
 PLUGIN_MADE = re.compile(r"Successfully created plugin: ([\w:.-]+)")

@@ -22,11 +22,11 @@ def read_log(lines: Iterable[tuple[int, str]], is_explained: Callable[[str], boo
         if ("[V] " in line or "VERBOSE" in line) and "[E] " not in line:
             level, last = "verbose", number
             if "ersion" in line:
-                reader.note_release(line)
+                reader.note_versions(line)
         elif reader.expects or sieve.passes(line):
             # The parts of a long line have the severity of the first.
             level, last = g.level_of(line) or (level if number == last else None), number
-            reader.note_release(line)
+            reader.note_versions(line)
             if level != "verbose" and not reader.read(number, line.rstrip(), level):
                 sieve.tire_of(line)
     for failure in (*reader.log.failures, *reader.log.outlived):
@@ -41,13 +41,16 @@ class _Reader:
         self._open: Failure | None = None
         self.expects: Literal["", "node", "reason", "cause"] = ""
         self._indent: int | None = None
+        self._opset: int | None = None
         self._run: int | None = None
         """Where the failures of trtexec's current run begin."""
         self._settled = 0
         """How many failures no later success can take back."""
         self._known: dict[object, Failure] = {}
 
-    def note_release(self, line: str) -> None:
+    def note_versions(self, line: str) -> None:
+        if "Opset version" in line and (opset := g.OPSET.search(line)):
+            self._opset = int(opset[1])
         found = ("ensor" in line or "nvinfer" in line) and g.release_in(line)
         if found and (found[1] or not self.log.release):
             self.log.release = found[0]
@@ -70,7 +73,7 @@ class _Reader:
         """Add a failure, unless this run has had one with that key."""
         if key is not None and self._known.setdefault(key, failure) is not failure:
             return self._known[key]
-        failure.release = self.log.release
+        failure.release, failure.opset = self.log.release, self._opset
         self.log.failures.append(failure)
         return failure
 
@@ -133,7 +136,7 @@ class _Reader:
         if not (match := g.NODE_FIELD.match(line) or g.NODE_FIELD.match(g.without_prefix(line))):
             return
         if match["key"] == "op_type" and self._indent is None:
-            self._indent = len(match["indent"])
+            self._indent, failure.domain = len(match["indent"]), ""
         elif match["key"] == "domain" and len(match["indent"]) == self._indent:
             failure.domain = match["value"]
         elif match["key"] in ("name", None) and self._indent is None:
@@ -189,7 +192,8 @@ class _Reader:
         if invalid:
             failure.node = failure.node or invalid["node"].partition("\\n")[0]
         if failure.op in _CONTROL_FLOW and failure.function.startswith(("import", "check")):
-            failure.op = g.op_of_function(failure.function)  # of the node in the body, if it is that
+            # The fault may be in the body, and the node that was printed is the outer one.
+            failure.op, failure.domain = g.op_of_function(failure.function), None
         if named := g.NO_IMPORTER.search(reason):
             failure.op = named[1] or named[2]
         failure.no_operator = bool(named or g.NO_OPERATOR.search(reason))

@@ -15,6 +15,7 @@ class Failure:
     line: int
     lines: list[str]
     release: str | None = None
+    opset: int | None = None
     index: int = -1
     """Of the node in its graph."""
     node: str = ""
