@@ -41,8 +41,13 @@ def run(command, folder):
     """CPU seconds, peak megabytes, exit status. The peak is the largest single process's."""
     environment = os.environ | {"POLYGRAPHY_USE_TENSORRT_RTX": "1", "OPENBLAS_NUM_THREADS": "1"}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    _, status, usage = os.wait4(subprocess.Popen(command, cwd=folder, env=environment, **quiet).pid, 0)
+    process = subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
+    )
+    complaints = process.stderr.read().decode(errors="replace")
+    _, status, usage = os.wait4(process.pid, 0)
+    if "Traceback" in complaints:
+        sys.exit(complaints)
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, os.waitstatus_to_exitcode(status)
 
 
