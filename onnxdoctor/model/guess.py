@@ -62,7 +62,7 @@ class Guesser:
             yield theories[0]
 
     def _theories(self, plans: Sequence[_Plan]) -> Iterator[list[Shapes]]:
-        lengths = [axis.key for axis in self._axes if not _is_batch(axis)]
+        lengths = [axis.key for axis in self._axes if not _is_batch(axis) and axis.key not in self._pins]
         sums = [(key, *rest) for key in lengths for rest in itertools.combinations(set(lengths) - {key}, 2)]
         tries: list[tuple[_Plan, tuple[str, ...]]] = [(plan, ()) for plan in plans]
         tries[1:1] = [(plans[0], each) for each in sorted(sums)] if len(lengths) <= 4 else []

@@ -39,15 +39,17 @@ def test_a_function_that_no_fix_touches_stays_a_function():
 @pytest.mark.parametrize(
     "body",
     [
-        """y = Loop (three, "", x) <body = b (int64 i, bool go, float[n, 4] v) => (bool on, float[n, 4] w) {
+        """y = Loop (three, yes, x) <body = b (int64 i, bool go, float[n, 4] v) => (bool on, float[n, 4] w) {
             on = Identity(go) total = ReduceLogSumExp <axes = [1]> (v) w = Sub(x, total) }>""",
         """y = Scan <num_scan_inputs = 1, body = b (float[4] row) => (float[4] w) {
             total = ReduceLogSumExp(row) w = Sub(row, total) }> (x)""",
     ],
 )
 def test_fixes_work_in_loop_and_scan_bodies(body):
-    model = load(f"{HEADER} g (float[n, 4] x) => (float[n, 4] y) <int64 three = {{3}}> {{ {body} }}")
-    assert assert_fixes(STABLE, model, target="10.3").fixed[0].graph == "main/y/body"
+    constants = "<int64 three = {3}, bool yes = {1}>"
+    model = load(f"{HEADER} g (float[n, 4] x) => (float[n, 4] y) {constants} {{ {body} }}")
+    fixed = assert_fixes(STABLE, model, target="10.3").fixed
+    assert [finding.graph for finding in fixed if finding.rule == STABLE] == ["main/y/body"]
 
 
 def test_outputs_keep_their_names_when_a_node_is_replaced_by_its_input():

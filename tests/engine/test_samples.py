@@ -15,7 +15,8 @@ def samples(text, count=3, **options):
     return [make_feeds(model, each, seed, {}) for seed, each in enumerate(shapes)]
 
 
-TOKENS = f"""# weights: table\n{HEADER} g (int64[batch, seq] ids, int64[batch, seq] attention_mask, float[7, 4] table)
+TOKENS = f"""# weights: table\n{HEADER}
+    g (int64[batch, seq] ids, int64[batch, seq] attention_mask, float[7, 4] table)
     => (float[batch, seq, 4] y, int64[batch, seq] z) {{
     narrow = Cast <to = 6> (ids) y = Gather(table, narrow) z = Neg(attention_mask) }}"""
 
