@@ -178,6 +178,24 @@ def test_a_log_that_ends_at_the_search_for_a_standard_plugin_shows_no_error():
     assert not rules(f"{I}No importer registered for op: EfficientNMS_TRT. Attempting to import as plugin.")
 
 
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "[TensorRT] ERROR: ",
+        "[E] 4: ",
+        "ERROR: [TRT]: 4: ",
+        "[TRT]    ",
+        "E0314 09:26:53.1 1 logging.cc:43] ",
+        "09:26:53.1 [W:onnxruntime:Default, tensorrt_execution_provider.h:35 log] [09:26:53   ERROR] ",
+        "INFO:app:[TRT] [E] ",
+        '{"stream": "stderr", "log": "',
+    ],
+)
+def test_an_applications_prefix(prefix):
+    (found,) = explain(f"{prefix}x: dynamic input is missing dimensions in profile 0.").diagnoses
+    assert (found.rule, found.severity) == ("missing-profile", "error")
+
+
 def test_what_is_not_tensorrts_is_passed_over():
     assert not rules("ERROR: cannot open camera 0\n[E] retrying\nTraceback (most recent call last):")
     assert not rules(b"")

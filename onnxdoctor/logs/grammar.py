@@ -40,14 +40,14 @@ GAVE_UP = re.compile(
     r"[Ff]ailed to (?:create|build) (?:the )?(?:TensorRT )?engine|Engine (?:set up|creation) failed|"
     r"Building engine failed|Engine could not be created|Invalid Engine\. Please|Builder failed while|"
     r"Assertion (?:engine|enginePtr|plan) != nullptr failed|Network must have at least one output|"
-    r"Network validation failed|Segmentation fault \(core dumped|"
+    r"Network validation failed|Failure while parsing ONNX|Segmentation fault \(core dumped|"
     r"CUDA (?:initialization failure|driver version is)|no CUDA-capable|catchCudaError"
 )
 """What follows any failure, and so is the cause only where there is no other. RTX can build without a
 GPU, but complains of the lack whenever something else goes wrong."""
 FROM_TENSORRT = re.compile(
     r"Error Code \d+: |Error\[\d+\]: |Parameter check failed|\[TRT\]|\[(?:Torch-)?TensorRT|MyelinCheck|"
-    r"Assertion failed: |\.cpp::\w+::\d+\]"
+    r"tensorrt_execution_provider|Assertion failed: |\.cpp::\w+::\d+\]"
 )
 FATAL = re.compile(r"IBuilder::build|Error Code 10: ")
 
@@ -64,7 +64,8 @@ _TAG = re.compile(
 _LEVELS: dict[str, Level] = dict.fromkeys("VXD", "verbose") | {"I": "info", "W": "warning"}  # type: ignore[assignment]
 _PREFIX = re.compile(
     r"(?:\s*(?:\[[\d/:.,TZ -]{8,32}\]|\d{4}-[\d:.,TZ -]{14,28}|\[(?:[VIWEF!]|TRT|TensorRT)\]:?|"
-    r"(?:ERROR|WARNING|INFO):|Error\[\d+\]:|\w{1,40}\.[ch]pp:\d+: )){0,8}\s*"
+    r"(?:ERROR|WARNING|INFO):|"
+    r"Error\[\d+\]:|[\w/.-]{1,120}\.[ch]pp:\d+: )){0,8}\s*"
 )
 
 _STATED_RELEASE = re.compile(
@@ -86,7 +87,7 @@ def level_of(line: str) -> Level | None:
     """The severity that a logger put before the message. TensorRT's own tag outranks a wrapper's."""
     if not (tag := _TAG.search(line, 0, 120)):
         return None
-    if "[E] " in line[:200]:
+    if "[E] " in line[:200] or "ERROR] " in line[:200]:
         return "error"
     return _LEVELS.get(tag[tag.lastindex or 0][0].upper(), "error")
 

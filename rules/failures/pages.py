@@ -58,6 +58,7 @@ missing_profile = page(
         r"Dimension mismatch for tensor .{0,200} and profile",
         r"does not satisfy any optimization profiles",
         r"profileM(ax|in)Dims\.d\[i\] [<>]= dimensions\.d\[i\]",
+        r"no shapes were provided\. Automatically overriding",
     ],
 )
 
