@@ -59,6 +59,7 @@ def _body(node: ir.Node, context: Context) -> ir.Function | None:
     proto = onnx.FunctionProto.FromString(text)
     if not proto.node:
         raise Declined("ONNX gives no definition of it for such inputs")
+    del proto.output[len(node.outputs) :]  # a body lists optional outputs that it does not compute
     proto.ClearField("attribute")
     proto.attribute_proto.extend(a.default_value for a in found.attributes.values() if a.default_value.name)
     return ir.serde.deserialize_function(proto)

@@ -35,6 +35,7 @@ _FROM_SOURCE = (
     Gap("Abs Neg", INTEGERS, "..7.2"),
     Gap("Add Div Greater Less Max Min Mul Sub", "BOOL", "classic, rtx"),
     Gap("ArgMax ArgMin TopK", INTEGERS, "..8.5"),
+    Gap("Celu", HALVES, "rtx"),
     Gap("Clip", INTEGERS, "..8.0"),
     Gap("Clip", "FLOAT16", "8.2..8.4", when=_has_computed_input, condition=" with computed bounds"),
     Gap("Concat Expand Slice Split Tile", "BOOL", "..7.2"),
