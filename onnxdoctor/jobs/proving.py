@@ -1,6 +1,7 @@
 """Show that a rewritten model is valid and gives the original's results, or find the rewrite at fault."""
 
 import bisect
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -90,6 +91,8 @@ class Proof:
             return Comparison(status="different", detail=f"the result is not valid ONNX: {fault}")
         document = rewritten.context.document
         allowed = [fix.tolerance for _, fix in rewritten.applied if fix.tolerance]
+        if math.inf in allowed:
+            return Comparison(status="not compared", detail="an unsafe fix changes the results on purpose")
         tolerance = Tolerance(max(allowed), overall=True) if allowed else self._tolerance
         inputs = [value.name or "" for value in real_inputs(document.model.graph)]
         old, new = _boundary_types(self._original.model), _boundary_types(document.model)

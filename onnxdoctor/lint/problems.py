@@ -58,7 +58,10 @@ def safe(rewrite: Rewrite, summary: str = "", **options: Unpack[FixOptions]) -> 
 def unsafe(
     rewrite: Rewrite, summary: str = "", *, tolerance: float | None = None, **options: Unpack[FixOptions]
 ) -> Fix:
-    """A fix that promises less. The summary says what changes; `tolerance` is its relative L2 error."""
+    """A fix that promises less. The summary says what changes; `tolerance` is its relative L2 error.
+
+    With an infinite tolerance the results are meant to change, and the report says "not compared".
+    """
     return replace(safe(rewrite, summary, **options), safety="unsafe", tolerance=tolerance)
 
 

@@ -2,9 +2,22 @@
 
 import numpy as np
 
-from onnxdoctor.rule_api import DataType, Node, Ops, Value, attribute
+from onnxdoctor.rule_api import (
+    Context,
+    DataType,
+    Declined,
+    Fix,
+    Node,
+    Ops,
+    Value,
+    attribute,
+    lowering,
+    op_id,
+    operands,
+    safe,
+)
 
-from .common import dtype_of, formula, remainder, widened
+from .common import at_least, at_most, dtype_of, formula, remainder, widened
 
 
 @formula("Round")
@@ -122,3 +135,46 @@ def cast_like(op: Ops, node: Node, x: Value, like: Value) -> Value:
         name: value for name, usual in defaults.items() if (value := attribute(node, name, usual)) != usual
     }
     return op.Cast(x, to=int(dtype), **given)
+
+
+@lowering("Clip")
+def clip(node: Node, context: Context) -> Fix:
+    x, low, high = operands(node, 3)
+    dtype_of(context, x)
+
+    def rewrite(op: Ops) -> Value:
+        """Rewrite with Max and Min."""
+        y = x
+        for bound, name, limit in ((low, "min", at_least), (high, "max", at_most)):
+            if (bound := bound or attribute(node, name)) is not None:
+                y = limit(op, y, bound)
+        return y
+
+    return safe(rewrite)
+
+
+@lowering("Range")
+def float_range(node: Node, context: Context) -> Fix | None:
+    start, limit, delta = operands(node, 3)
+    dtype = dtype_of(context, start)
+    if not dtype.is_floating_point():
+        return None
+    sources = [_integer_behind(context, value) for value in (start, limit, delta)]
+    if any(source is None for source in sources):
+        raise Declined("its bounds are fractions, or may be")
+
+    def rewrite(op: Ops) -> Value:
+        """Count in integers, and cast the result."""
+        bounds = [op.cast(each, DataType.INT64) if isinstance(each, Value) else each for each in sources]
+        return op.cast(op.Range(*bounds), dtype)
+
+    return safe(rewrite)
+
+
+def _integer_behind(context: Context, value: Value) -> Value | int | None:
+    """The whole number that a float holds, as in `torch.arange(height, dtype=torch.float)`."""
+    if (known := context.constant(value, 1)) is not None:
+        return int(known.item()) if float(known.item()).is_integer() else None
+    cast = value.producer()
+    source = cast.inputs[0] if cast is not None and op_id(cast) == "Cast" else None
+    return source if context.dtype(source) in (DataType.INT32, DataType.INT64) else None

@@ -1,4 +1,4 @@
-"""Dropout and the random operators, from RandomUniformLike."""
+"""Operators that draw random numbers."""
 
 import math
 
@@ -17,11 +17,7 @@ from onnxdoctor.rule_api import (
     unsafe,
 )
 
-from .common import dtype_of, formula, opset_of
-
-
-def _uniform(op: Ops, node: Node, like: Value) -> Value:
-    return op.RandomUniformLike(like, dtype=int(DataType.FLOAT), seed=attribute(node, "seed"))
+from .common import dtype_of, opset_of
 
 
 @lowering("Dropout")
@@ -41,9 +37,14 @@ def dropout(node: Node, context: Context) -> Fix:
     )
 
 
-@formula("Bernoulli")
-def bernoulli(op: Ops, node: Node, p: Value) -> Value:
-    """Compare with uniform random numbers."""
-    chance = op.cast(p, DataType.FLOAT)
-    dtype = DataType(attribute(node, "dtype") or dtype_of(op.context, p))
-    return op.cast(op.Less(_uniform(op, node, chance), chance), dtype)
+@lowering("Bernoulli")
+def bernoulli(node: Node, context: Context) -> Fix:
+    (p,) = operands(node, 1)
+    dtype = DataType(attribute(node, "dtype") or dtype_of(context, p))
+
+    def rewrite(op: Ops) -> Value:
+        """Compare with uniform random numbers: the distribution is the same, and the draws are others."""
+        chance = op.cast(p, DataType.FLOAT)
+        return op.cast(op.Less(op.RandomUniformLike(chance), chance), dtype)
+
+    return unsafe(rewrite, tolerance=math.inf)

@@ -106,7 +106,8 @@ def reshape(op: Ops, x: Value, *parts: int | Sequence[int] | Value) -> Value:
     """Reshape to sizes that are all given, and of which a 0 means an empty axis."""
     shape = op.vector(*parts)
     known = op.context.constant(shape)
-    empty = op.context.opset >= 14 if known is None else 0 in known
+    is_free = op.context.opset >= 14 and not op.context.target.within("..7.2")
+    empty = is_free if known is None else 0 in known
     return op.Reshape(x, shape, allowzero=1 if empty else None)
 
 

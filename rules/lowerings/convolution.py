@@ -4,12 +4,36 @@ import math
 
 import numpy as np
 
-from onnxdoctor.rule_api import Context, Declined, Fix, Node, Ops, Value, attribute, lowering, operands, safe
+from onnxdoctor.rule_api import (
+    Context,
+    Declined,
+    Fix,
+    Node,
+    Ops,
+    Value,
+    attribute,
+    is_static,
+    lowering,
+    operands,
+    safe,
+)
 
-from .common import along, at_least, fixed_size, folded, pick, rank_of, reshape, sizes, widened
+from .common import (
+    along,
+    at_least,
+    fixed_size,
+    folded,
+    is_inside,
+    pick,
+    product,
+    rank_of,
+    reshape,
+    sizes,
+    widened,
+)
 from .padding import padded
 from .sampling import sample, taps
-from .windows import Window, windows_of
+from .windows import Window, gathered, pool_table, windows_of
 
 
 def _windows(node: Node, context: Context) -> list[Window]:
@@ -54,6 +78,33 @@ def deform_conv(node: Node, context: Context) -> Fix:
         columns = op.Reshape(columns, op.vector(batch, groups, depth, -1))
         y = op.MatMul(op.Reshape(weights, op.vector(groups, -1, depth)), columns)
         return _biased(op, reshape(op, y, batch, op.size(weights, 0), *space), bias)
+
+    return safe(rewrite)
+
+
+@lowering("Conv")
+def conv(node: Node, context: Context) -> Fix | None:
+    x, weights, bias = operands(node, 3)
+    is_refused = context.target.within("7.2") and not context.is_constant(weights)
+    if not is_refused and is_static(context.shape(weights)) and rank_of(context, x) <= 5:
+        return None
+    windows, groups = _windows(node, context), attribute(node, "group", 1)
+
+    def rewrite(op: Ops) -> Value:
+        """Gather the patches, and multiply them by the weights."""
+        batch, channels, *lengths = sizes(op, x)
+        area, counts, table = op.constant([1]), [], op.constant([[0]])
+        for window, length in zip(windows, lengths):  # table: [taps, places], into the flattened image
+            step = op.Transpose(pool_table(op, node, window, length)[0], perm=[1, 0])
+            before, step = op.Unsqueeze(table, [1, 3]), op.Unsqueeze(step, [0, 2])
+            exists = op.And(op.Greater(before, -1), is_inside(op, step, length))
+            table = folded(op, op.Flatten(op.Where(exists, op.Add(op.Mul(before, length), step), -1), axis=2))
+            area, counts = op.Mul(area, window.kernel), [*counts, op.size(step, 3)]
+        patches = gathered(op, op.Reshape(x, [0, 0, -1]), table, 2, 0)
+        depth = op.Mul(op.Div(channels, groups), area)
+        patches = reshape(op, patches, batch, groups, depth, product(op, counts))
+        y = op.MatMul(op.Reshape(weights, op.vector(groups, -1, depth)), patches)
+        return _biased(op, reshape(op, y, batch, op.size(weights, 0), *counts), bias)
 
     return safe(rewrite)
 

@@ -19,6 +19,7 @@ from onnxdoctor.rule_api import (
 )
 
 from .common import along, axis_of, dtype_of, folded, opset_of, rank_of, widened
+from .windows import gathered
 
 # Built with --fp16, these releases compute in float16 whatever a Cast says.
 _WEAKLY_TYPED = "7.0..10"
@@ -177,6 +178,24 @@ def lp_normalization(node: Node, context: Context) -> Fix:
         p, wide = attribute(node, "p", 2), widened(op, x)
         norm = root(op, op.ReduceSum(power(op, wide, p), [attribute(node, "axis", -1)]), p)
         return op.cast(op.Div(wide, op.Where(op.Greater(norm, 0), norm, 1)), x)
+
+    return safe(rewrite)
+
+
+@lowering("LRN")
+def local_response_normalization(node: Node, context: Context) -> Fix:
+    (x,) = operands(node, 1)
+    size, axis = attribute(node, "size", 1), axis_of(1, rank_of(context, x))
+
+    def rewrite(op: Ops) -> Value:
+        """Sum the squares of the neighbouring channels with Gather."""
+        wide = widened(op, x)
+        table = op.Add(
+            op.Unsqueeze(op.arange(op.size(x, axis)), [1]), [i - (size - 1) // 2 for i in range(size)]
+        )
+        squares = op.ReduceSum(gathered(op, op.Mul(wide, wide), table, axis, 0), [axis + 1], keepdims=0)
+        base = op.Add(op.Mul(squares, attribute(node, "alpha", 1e-4) / size), attribute(node, "bias", 1.0))
+        return op.cast(op.Div(wide, op.Pow(base, attribute(node, "beta", 0.75))), x)
 
     return safe(rewrite)
 

@@ -15,6 +15,7 @@ from onnxdoctor.rule_api import (
     lowering,
     operands,
     safe,
+    unsafe,
 )
 
 from .common import (
@@ -102,7 +103,22 @@ def summing_pool(node: Node, context: Context) -> Fix:
                 y = op.Div(y, along(op, count, axis, len(windows) + 2))
         return op.cast(y if is_mean else root(op, y, p), x)
 
+    if is_mean and attribute(node, "count_include_pad", 0) and _may_overhang(node, context, windows):
+        return unsafe(
+            rewrite,
+            "gather and average; like onnxruntime and PyTorch, and unlike ONNX's evaluator, "
+            "it does not count what ceil_mode adds beyond the padding",
+        )
     return safe(rewrite)
+
+
+def _may_overhang(node: Node, context: Context, windows: dict[int, Window]) -> bool:
+    def fits(length: int | None, w: Window) -> bool:
+        return w.stride == 1 or (length is not None and (length + w.begin + w.end - w.span) % w.stride == 0)
+
+    if not attribute(node, "ceil_mode", 0) or attribute(node, "auto_pad", "").startswith("SAME"):
+        return False
+    return not all(fits(context.static_size(node.inputs[0], axis), w) for axis, w in windows.items())
 
 
 @lowering("GlobalLpPool", "GlobalAveragePool", "GlobalMaxPool")

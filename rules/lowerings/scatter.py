@@ -108,11 +108,14 @@ def scatter_nd(node: Node, context: Context) -> Fix | None:
 def scatter_elements(node: Node, context: Context) -> Fix | None:
     data, indices, updates = operands(node, 3)
     reduction, can_write = _reduction(node, context), "ScatterElements" in context.target.ops
-    if reduction == "none" and can_write:
-        return None
     rank = min(rank_of(context, data), rank_of(context, indices))
     axis = axis_of(attribute(node, "axis", 0), rank)
     shape, given = context.shape(data) or (), context.shape(indices) or ()
+
+    if reduction == "none" and can_write:
+        if not any(isinstance(a, int) and isinstance(b, int) and b > a for a, b in zip(shape, given)):
+            return None
+        can_write = False  # TensorRT refuses more indices than data
 
     def flattened(op: Ops) -> Value:
         rows, new = (op.Reshape(widened(op, each), [-1, 1]) for each in (data, updates))
@@ -141,7 +144,11 @@ def scatter_elements(node: Node, context: Context) -> Fix | None:
             )
         before = old if is_dense else op.GatherElements(old, index, axis=axis)
         y = _merged(op, before, hits, op.Unsqueeze(new, [axis]), axis + 1, reduction)
-        return op.cast(y if is_dense else op.ScatterElements(old, index, y, axis=axis), data)
+        if is_dense:
+            return op.cast(y, data)
+        places = op.Reshape(element_index(op, data, indices, axis), [-1, 1])
+        y = op.ScatterND(op.Reshape(old, [-1]), places, op.Reshape(y, [-1]))
+        return op.cast(reshape(op, y, *sizes(op, data)), data)
 
     if context.is_constant(indices) and is_static(shape):
         return safe(flattened, _BY_TABLE)

@@ -14,6 +14,7 @@ from onnxdoctor.rule_api import (
     wrong_result,
 )
 
+from ..lowerings.losses import log_softmax
 from .logsumexp import widened
 from .releases import evidence
 
@@ -47,9 +48,7 @@ def logsoftmax_underflow(node: Node, context: Context) -> Iterator[Problem]:
 
     def stabilise(op: Ops) -> Value:
         """Subtract the logarithm of the sum instead."""
-        wide = widened(op, x)
-        gap = op.Sub(wide, op.ReduceMax(wide, axes))
-        return op.cast(op.Sub(gap, op.Log(op.ReduceSum(op.Exp(gap), axes))), x)
+        return op.cast(log_softmax(op, widened(op, x), axes), x)
 
     limit = "17 in float16" if dtype == DataType.FLOAT16 else "100 (17 in float16)"
     yield wrong_result(

@@ -2,7 +2,21 @@
 
 import numpy as np
 import pytest
-from lowering_cases import assert_lowers, bools, case, declined, floats, given, halves, ints, weights
+from lowering_cases import (
+    assert_lowers,
+    bools,
+    case,
+    declined,
+    floats,
+    given,
+    halves,
+    ints,
+    make_case,
+    weights,
+)
+
+import onnxdoctor
+from onnxdoctor.testing import assert_fixes, load
 
 RTX = {"target": "rtx-1.7"}
 IMAGE, VOLUME = floats("N", 2, "H", "W"), floats("N", 2, "H", 5, 4)
@@ -270,6 +284,20 @@ LAYERS = [
     ),
     case("LSTM", *LSTM, None, weights(2, 6), input_forget=1, outputs=3, **BOTH),
     case("RNN", floats("H", 2, 3), weights(2, 2, 3), weights(2, 2, 2), activations=["Tanh", "Relu"], **BOTH),
+    case(
+        "Conv",
+        floats("N", 4, 5, "W"),
+        floats(6, 2, 2, 3),
+        floats(6),
+        group=2,
+        pads=[1, 0, 0, 2],
+        strides=[2, 1],
+        target="7.2",
+        opset=11,
+    ),
+    case("Conv", floats(1, 2, 3, 3, 2, 4), weights(3, 2, 2, 1, 2, 2), auto_pad="SAME_UPPER", **RTX),
+    case("LRN", floats("N", 6, 2, 2), size=3, alpha=2.0),
+    case("Clip", ints("N", 9), ints(low=-3, high=0), 4),
     case("Dropout", IMAGE, outputs=2),
     case(
         "Gemm",
@@ -334,6 +362,7 @@ DEFINITIONS = [
         target="8.0",
     ),
     case("SwiGLU", floats("N", 4), floats("N", 4), opset=28, reference=True),
+    case("GeGLU", floats("N", 4), floats("N", 4), opset=29, approximate="tanh", reference=True),
     case("HannWindow", 8, opset=17),
 ]
 
@@ -362,3 +391,33 @@ def test_reasons():
 
 def test_a_definition_that_the_target_cannot_take_is_declined():
     assert "int8" in declined("Pack", ints(8, low=0, high=4, dtype=np.uint8), bits=2, opset=29, **RTX)
+
+
+def test_indices_repeated_by_expand_share_one_matrix_of_pairs():
+    model = """<ir_version: 8, opset_import: ["": 16]>
+    g (float[9,4] nodes, int64[E,1] edges, float[E,4] messages) => (float[9,4] y) {
+        shape = Shape(messages)
+        indices = Expand(edges, shape)
+        y = ScatterElements <reduction="add"> (nodes, indices, messages)
+    }"""
+    fixed = assert_fixes("unsupported-attribute", model, **RTX).model
+    assert "MatMul" in {node.op_type for node in fixed.graph.node}
+
+
+def test_a_float_range_up_to_a_size_counts_in_integers():
+    model = """<ir_version: 8, opset_import: ["": 11]>
+    g (float[H] x) => (float[H] y) <float zero = {0}, float one = {1}> {
+        size = Size(x)
+        limit = Cast <to=1> (size)
+        steps = Range(zero, limit, one)
+        y = Add(x, steps)
+    }"""
+    result = onnxdoctor.fix(load(model), target="8.0")
+    assert result.ok and result.comparison.status == "same"
+
+
+def test_removing_a_dropout_that_trains_is_unsafe_and_not_compared():
+    model, _ = make_case("Dropout", [floats(3, 4), np.float32(0.5), np.True_], 13, 1, {})
+    assert not onnxdoctor.fix(model, **RTX).fixed
+    result = onnxdoctor.fix(model, unsafe=True, **RTX)
+    assert result.build.ok and result.comparison.status == "not compared"
