@@ -200,6 +200,13 @@ _QUANTIZED: dict[str, Callable[[_Call], list[Info]]] = {
     "QLinearWhere": _quantized("Sum", 0, 4, 1),
     "QuantizeLinear": lambda call: [Info(call.dtype(2) or ir.DataType.UINT8, call.shape(0))],
 }
+
+
+def _aten(call: _Call) -> list[Info]:
+    return _same(call) if call.attribute("operator") in _ATEN_SAME else []
+
+
+_ATEN_SAME = ("gelu", "group_norm", "hardswish", "layer_norm", "mish", "roll", "silu", "tril", "triu")
 _ONNXRUNTIME: dict[str, Callable[[_Call], list[Info]]] = {
     **dict.fromkeys(("BiasAdd", "BiasGelu", "BiasSoftmax", "FastGelu", "Gelu", "QuickGelu"), _same),
     **dict.fromkeys(("GroupNorm", "Inverse", "RotaryEmbedding", "Trilu"), _same),
@@ -223,6 +230,7 @@ _ONNXRUNTIME: dict[str, Callable[[_Call], list[Info]]] = {
 _TABLE: dict[str, Callable[[_Call], list[Info]]] = {
     **{f"com.microsoft::{name}": row for name, row in (_ONNXRUNTIME | _QUANTIZED).items()},
     "SimplifiedLayerNormalization": _simplified_norm,
+    **dict.fromkeys(("ATen", "org.pytorch.aten::ATen"), _aten),
     "mmdeploy::grid_sampler": _grid_sample,
     **dict.fromkeys(
         ("mmcv::MMCVModulatedDeformConv2d", "mmdeploy::MMCVModulatedDeformConv2d"),

@@ -21,6 +21,7 @@ from ..contrib.attention_math import is_one_tensor
 
 _HAVE_IT = "10.14.., rtx"
 _HALVES = (DataType.FLOAT16, DataType.BFLOAT16)
+_USUAL_SIZE = 64
 _EXPORT = "PyTorch writes it from opset 23; exporting at opset 22 or below gives the formula instead."
 
 
@@ -96,8 +97,10 @@ def attention_no_kernel(node: Node, context: Context) -> Iterator[Problem]:
     which does not name the cause. Most often that is float32. TensorRT-RTX has kernels
     for
 
-    - float16 and bfloat16, with heads of 9 to 256 entries;
-    - a single query of any float type, with heads of 8, 16, ... 256 entries;
+    - float16 and bfloat16, with heads of 9 to 256 entries: a multiple of 8 if there is
+      a boolean mask. From 1.5 a single head must have no mask, and a batch above 1;
+    - a single query of any float type, with heads of 8, 16, ... 256 entries, and at
+      least 4 heads in the smallest batch;
     - from 1.7, 3-D inputs of fixed sizes with no mask and no grouped heads.
 
     Classic TensorRT was not measured, and a `--fp16` build may choose float16 by
@@ -114,7 +117,7 @@ def attention_no_kernel(node: Node, context: Context) -> Iterator[Problem]:
         return
     if not classic and (_is_decomposed(node, context) or _has_kernel(node, context, dtype, size)):
         return
-    cause = "on heads of this size" if dtype in _HALVES else f"in {dtype.numpy().name}"
+    cause = "on heads of this size or number" if dtype in _HALVES else f"in {dtype.numpy().name}"
     yield rejected(
         node,
         f"{context.target} {'may have' if classic else 'has'} no kernel for Attention {cause}",
@@ -134,9 +137,18 @@ def _head_size(node: Node, context: Context) -> int | None:
 
 def _has_kernel(node: Node, context: Context, dtype: DataType, size: int | None) -> bool:
     """What is not known counts for the model, except the number of queries: that is seldom 1."""
-    if _built_size(context, operand(node, 0), -2) == 1:
-        return size is None or (size % 8 == 0 and size <= 256)
-    return dtype in _HALVES and (size is None or 8 < size <= 256)
+    q, k, _, mask = operands(node, 4)
+    least = context.profile.get("min", context.facts).shape(q) or ()
+    batch = least[0] if least and isinstance(least[0], int) else 1
+    heads = least[1] if len(least) == 4 else attribute(node, "q_num_heads")
+    size = size or _USUAL_SIZE
+    if _built_size(context, q, -2) == 1:
+        is_too_few = isinstance(heads, int) and batch * heads < 4 and _built_size(context, k, -2) != 1
+        return size % 8 == 0 and size <= 256 and not is_too_few
+    is_alone = heads == 1 and (mask is not None or _built_size(context, q, 0) == 1)
+    if is_alone and context.target.within("rtx-1.5.."):
+        return False
+    return dtype in _HALVES and 8 < size <= 256 and (size % 8 == 0 or context.dtype(mask) != DataType.BOOL)
 
 
 def _is_decomposed(node: Node, context: Context) -> bool:
@@ -145,6 +157,7 @@ def _is_decomposed(node: Node, context: Context) -> bool:
     return (
         context.target.within("rtx-1.7..")
         and mask is None
+        and _built_size(context, qkv[0], -2) != 1
         and not attribute(node, "is_causal")
         and attribute(node, "q_num_heads") == attribute(node, "kv_num_heads")
         and all(context.rank(x) == 3 and not context.is_constant(x) for x in qkv)

@@ -22,7 +22,9 @@ from .group_norm import group_norm
 from .twins import PADDING_MODES, SAMPLING_MODES, grid_sample, windows
 from .verdict import has_own_plugin
 
-# A formula has the parameters of PyTorch's schema. Those marked `Value` stay tensors; the rest must be constants.
+_DOMAINS = ("aten", "org.pytorch.aten")
+
+# A formula has the parameters of PyTorch's schema. Those that are not a `Value` must be constants.
 
 
 def _layer_norm(
@@ -125,7 +127,7 @@ def aten_fallback(node: Node, context: Context) -> Iterator[Problem]:
     hardswish, hardsigmoid, rsqrt, cumsum, embedding, roll and unfold. Nothing but
     PyTorch can run the original, so it is reported as not compared.
     """
-    if (node.op_type != "ATen" and node.domain != "aten") or has_own_plugin(node, context):
+    if (node.op_type != "ATen" and node.domain not in _DOMAINS) or has_own_plugin(node, context):
         return
     name = str(attribute(node, "operator", node.op_type)).removeprefix("aten::")
     yield rejected(
@@ -155,6 +157,8 @@ def _fix(node: Node, context: Context, name: str) -> Fix | Declined:
             if context.dtype(given) is None or context.rank(given) is None:
                 return Declined("the type or rank of an input is not known")
             arguments[key] = given
+        elif (source := given.producer()) and isinstance(attribute(source, "value"), str):
+            arguments[key] = attribute(source, "value")  # not valid ONNX, but what the exporter writes
         elif (contents := context.constant(given, 16)) is not None:
             arguments[key] = contents.tolist()
         else:

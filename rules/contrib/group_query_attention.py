@@ -147,9 +147,9 @@ def _rotated(op: Ops, node: Node, steps: Value, *parts: Value) -> list[Value]:
         is_first = op.Equal(op.cast(total, DataType.INT64), op.size(parts[0], 2))
         steps = op.Where(is_first, op.Add(steps, op.Slice(positions, [0, 0], [1, 1])), positions)
     width = 2 * (op.context.static_size(cos, 1) or 0)
-    tables = [op.Gather(table, steps) for table in (cos, sin)]
+    cos, sin = op.Gather(cos, steps), op.Gather(sin, steps)
     interleaved = bool(attribute(node, "rotary_interleaved"))
-    return [rotate_heads(op, part, *tables, 0, width, interleaved=interleaved) for part in parts]
+    return [rotate_heads(op, part, cos, sin, 0, width, interleaved=interleaved) for part in parts]
 
 
 def _appended(op: Ops, past: Value, new: Value, earlier: Value, room: Value) -> Value:
@@ -173,7 +173,7 @@ def _visible(op: Ops, node: Node, keys: Value, steps: Value, lengths: Value) -> 
 
 
 def _softmax(op: Ops, scores: Value, sink: Value | None, *, smooth: bool) -> Value:
-    """A sink is one more score for each head, which takes weight and has no value. Smoothing is a sink of 0."""
+    """A sink is one more score, which takes weight and has no value. Smoothing is a sink of 0."""
     if sink is None and not smooth:
         return op.Softmax(scores)
     extra = op.constant([0], op.context.dtype(scores)) if sink is None else op.Unsqueeze(sink, [1, 2])

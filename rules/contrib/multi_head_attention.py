@@ -89,10 +89,8 @@ def _fix(node: Node, context: Context) -> Fix | Declined:
         return Declined("its qk output is used")
     if not heads or query is None:
         return Declined("it lacks num_heads or a query, so it is not valid")
-    if mask is not None and not _is_plain_mask(mask, query, context):
-        return Declined(
-            "its padding mask is neither one length for each batch entry nor one flag for each key"
-        )
+    if mask is not None and context.rank(mask) not in (1, 2, 3):
+        return Declined("the rank of its padding mask is not known")
     if not packed and context.rank(key) is None:
         return Declined("the rank of its key is not known")
 
@@ -137,11 +135,3 @@ def _fix(node: Node, context: Context) -> Fix | Declined:
         return op.copy(node, [*[query][: 3 - count], *parts, *node.inputs[3:]])
 
     return safe(unfuse, reference=unpack if packed else None)
-
-
-def _is_plain_mask(mask: Value, query: Value, context: Context) -> bool:
-    """A vector may also hold 2B or 3B + 2 offsets, which mean something else."""
-    shape, batch = context.shape(mask), (context.shape(query) or (None,))[0]
-    if shape is None or len(shape) != 1:
-        return shape is not None and len(shape) in (2, 3)
-    return shape[0] == batch or not (isinstance(shape[0], int) and isinstance(batch, int))

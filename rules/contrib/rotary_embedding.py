@@ -82,8 +82,10 @@ def _fix(node: Node, context: Context) -> Fix | Declined:
         if context.rank(positions) != 2:  # one number: the position of the first token
             steps = op.Unsqueeze(op.Add(op.cast(op.arange(op.size(x, -2)), positions), positions), [0])
         count = heads or (op.Div(op.size(x, 2), op.Mul(op.size(cos, 1), 2)) if rank == 3 else 0)
-        tables = [op.Gather(table, steps) for table in (cos, sin)]
-        return rotate_heads(op, x, *tables, count, width, interleaved=bool(attribute(node, "interleaved")))
+        cosines, sines = op.Gather(cos, steps), op.Gather(sin, steps)
+        return rotate_heads(
+            op, x, cosines, sines, count, width, interleaved=bool(attribute(node, "interleaved"))
+        )
 
     return safe(unfuse)
 

@@ -42,7 +42,7 @@ def is_dynamic(context: Context, value: Value | None, axis: int) -> bool:
 
 
 def tokens_differ(context: Context, x: Value | None, table: Value | None) -> bool:
-    """Whether the parser sees another batch or length in `table`, [B, S, ...], than in `x`, [B, ..., S, H]."""
+    """Whether the parser sees another B or S in `table`, [B, S, ...], than in `x`, [B, ..., S, H]."""
 
     def seen(value: Value | None, axis: int) -> int | None:
         return -1 if is_dynamic(context, value, axis) else context.static_size(value, axis)

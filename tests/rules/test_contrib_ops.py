@@ -138,6 +138,7 @@ def test_the_verdict_for_rtx_is_the_builders(rule, case):
     ("case", "opset", "target"),
     [
         (("GatherND (x, rows)", "T[B,5,3] x, int32[2,2] rows = {0,4,0,1}", "T[2,3] y"), 13, "8.0"),
+        (('GridSample <padding_mode="border"> (x, grid)', "T[B,2,4,5] x, T[B,3,n,2] grid", MAP), 13, "8.2"),
         (("Pad (x, pads, fill)", f"{X}, int64[1,6] pads = {{0,1,0,0,2,1}}, T[1] fill = {{3}}"), 10, "8.6"),
     ],
 )

@@ -32,7 +32,7 @@ def attention(inputs, attributes="", lengths="int64[B,L] mask", before=LENGTHS, 
     given = {*inputs, "last", "total"}
     operands = [name if name in given else '""' for name in SLOTS[: max(map(SLOTS.index, given)) + 1]]
     return one_node(
-        f"com.microsoft.GroupQueryAttention <num_heads=4, kv_num_heads=2{attributes}> ({', '.join(operands)})",
+        f"com.microsoft.GroupQueryAttention <num_heads=4, kv_num_heads=2{attributes}> ({','.join(operands)})",
         ", ".join([*(f"{kind} {name}" for name, kind in inputs.items()), lengths]),
         f"T[B,S,64] y; T[B,2,{room},16] present_k; T[B,2,{room},16] present_v",
         before=before,

@@ -16,6 +16,7 @@ FORMS = {
     "projected_kv": ({"q": "T[B,S,16]", "k": "T[B,2,L,8]", "v": "T[B,2,L,8]", "bias": "T[48]"}, ""),
     "bias": (SEPARATE | {"bias": "T[56]"}, ""),
     "lengths": (SELF | {"mask": "int32[B]"}, ""),
+    "offsets": (dict.fromkeys("qkv", "T[2,S,16]") | {"mask": "int32[8]"}, ""),
     "key_mask": (SEPARATE | {"mask": "int32[B,L]"}, ""),
     "weak_mask": (SEPARATE | {"mask": "int32[B,L]"}, ", mask_filter_value=-2.0"),
     "full_mask": (SEPARATE | {"mask": "int32[B,S,L]"}, ""),

@@ -68,35 +68,107 @@ def nearest(x, grid):
 
 NORM = "T[6] G, T[6] H"
 MICROSOFT = [
-    ("unfuse-gelu", "GemmFastGelu (x, W, C)", "T[B,S,4] x, T[4,6] W, T[6] C", lambda x, W, C: fast_gelu(x @ W + C)),
-    ("unfuse-gelu", "BiasSplitGelu (x, C)", "T[B,S,6] x, T[6] C", lambda x, C: (x + C)[..., :3] * gelu(x + C)[..., 3:]),
+    (
+        "unfuse-gelu",
+        "GemmFastGelu (x, W, C)",
+        "T[B,S,4] x, T[4,6] W, T[6] C",
+        lambda x, W, C: fast_gelu(x @ W + C),
+    ),
+    (
+        "unfuse-gelu",
+        "BiasSplitGelu (x, C)",
+        "T[B,S,6] x, T[6] C",
+        lambda x, C: (x + C)[..., :3] * gelu(x + C)[..., 3:],
+    ),
     ("unfuse-bias", "BiasAdd (x, C, z)", "T[B,S,6] x, T[B,S,6] z, T[6] C", lambda x, z, C: x + z + C),
     ("unfuse-bias", "BiasDropout (x, C)", "T[B,S,6] x, T[6] C", lambda x, C: x + C),
-    ("unfuse-bias", "BiasSoftmax <axis=2, is_inner_broadcast=1> (x, z)", "T[B,S,6] x, T[B,1,6] z", lambda x, z: softmax(x + z)),
-    ("unfuse-bias", "BiasSoftmax <axis=2, is_inner_broadcast=0> (x, z)", "T[B,S,6] x, T[S,6] z", lambda x, z: softmax(x + z)),
-    ("unfuse-group-norm", "GroupNorm <groups=2, activation=0, epsilon=0.1> (x, G, H)", f"T[B,S,3,6] x, {NORM}",
-     lambda x, G, H: in_groups(x, G, H, 0.1), MAP),
-    ("unfuse-group-norm", "GroupNorm <groups=2, activation=0, channels_last=0> (x, G, H)", f"T[B,6,S,3] x, {NORM}",
-     channels_first(in_groups), MAP),
-    ("unfuse-group-norm", "SkipGroupNorm <groups=2, activation=1> (x, G, H, skip, C)",
-     f"T[B,S,3,6] x, T[B,6] skip, {NORM}, T[6] C", skip_group_norm, f"{MAP}; T[?,?,?,?] sum"),
-    ("unfuse-conv", "NhwcConv (x, W, C)", "T[B,S,5,4] x, T[6,2,3,4] W, T[6] C", lambda x, W, C: convolve(x, W) + C, MAP),
-    ("unfuse-conv", 'NhwcFusedConv <activation="Tanh"> (x, W)', "T[B,S,5,4] x, T[6,4,2,3] W",
-     lambda x, W: np.tanh(convolve(x, np.moveaxis(W, 1, -1))), MAP),
-    ("unfuse-matmul", 'FusedMatMulActivation <activation="Softmax", activation_axis=-1, transB=1> (x, W)',
-     "T[B,S,4] x, T[6,4] W", lambda x, W: softmax(x @ W.T)),
-    ("unfuse-position-bias", "GatedRelativePositionBias <num_heads=2> (q, C, positions, W, D, Eco)",
-     "T[B,S,8] q, T[1,2,S,S] positions, T[8] C, T[4,6] W, T[6] D, T[1,2,1,1] Eco", gated, MAP),
-    ("unfuse-rotary-embedding", "GemmaRotaryEmbedding (angles, q, r, k, s)",
-     "T[B,S,4] angles, " + ", ".join(f"T[B,2,S,4] {name}" for name in "qrks"), gemma, f"{MAP}; T[?,?,?,?] z"),
-]  # fmt: skip
+    (
+        "unfuse-bias",
+        "BiasSoftmax <axis=2, is_inner_broadcast=1> (x, z)",
+        "T[B,S,6] x, T[B,1,6] z",
+        lambda x, z: softmax(x + z),
+    ),
+    (
+        "unfuse-bias",
+        "BiasSoftmax <axis=2, is_inner_broadcast=0> (x, z)",
+        "T[B,S,6] x, T[S,6] z",
+        lambda x, z: softmax(x + z),
+    ),
+    (
+        "unfuse-group-norm",
+        "GroupNorm <groups=2, activation=0, epsilon=0.1> (x, G, H)",
+        f"T[B,S,3,6] x, {NORM}",
+        lambda x, G, H: in_groups(x, G, H, 0.1),
+        MAP,
+    ),
+    (
+        "unfuse-group-norm",
+        "GroupNorm <groups=2, activation=0, channels_last=0> (x, G, H)",
+        f"T[B,6,S,3] x, {NORM}",
+        channels_first(in_groups),
+        MAP,
+    ),
+    (
+        "unfuse-group-norm",
+        "SkipGroupNorm <groups=2, activation=1> (x, G, H, skip, C)",
+        f"T[B,S,3,6] x, T[B,6] skip, {NORM}, T[6] C",
+        skip_group_norm,
+        f"{MAP}; T[?,?,?,?] sum",
+    ),
+    (
+        "unfuse-conv",
+        "NhwcConv (x, W, C)",
+        "T[B,S,5,4] x, T[6,2,3,4] W, T[6] C",
+        lambda x, W, C: convolve(x, W) + C,
+        MAP,
+    ),
+    (
+        "unfuse-conv",
+        'NhwcFusedConv <activation="Tanh"> (x, W)',
+        "T[B,S,5,4] x, T[6,4,2,3] W",
+        lambda x, W: np.tanh(convolve(x, np.moveaxis(W, 1, -1))),
+        MAP,
+    ),
+    (
+        "unfuse-matmul",
+        'FusedMatMulActivation <activation="Softmax", activation_axis=-1, transB=1> (x, W)',
+        "T[B,S,4] x, T[6,4] W",
+        lambda x, W: softmax(x @ W.T),
+    ),
+    (
+        "unfuse-position-bias",
+        "GatedRelativePositionBias <num_heads=2> (q, C, positions, W, D, Eco)",
+        "T[B,S,8] q, T[1,2,S,S] positions, T[8] C, T[4,6] W, T[6] D, T[1,2,1,1] Eco",
+        gated,
+        MAP,
+    ),
+    (
+        "unfuse-rotary-embedding",
+        "GemmaRotaryEmbedding (angles, q, r, k, s)",
+        "T[B,S,4] angles, " + ", ".join(f"T[B,2,S,4] {name}" for name in "qrks"),
+        gemma,
+        f"{MAP}; T[?,?,?,?] z",
+    ),
+]
 X, SAMPLED = "T[B,S,6] x", "T[B,2,S,5] x, T[B,3,4,2] grid"
 ATEN = [
-    ('"layer_norm", normalized_shape=[6], eps=0.1> (x, G, H)', f"{X}, {NORM}", lambda x, G, H: normal(x, -1, 0.1) * G + H),
-    ('"layer_norm"> (x, shape, "", "", eps)', "T[B,3,6] x, int64[2] shape = {3,6}, float eps = {0.1}",
-     lambda x, **_: normal(x, (1, 2), 0.1)),
+    (
+        '"layer_norm", normalized_shape=[6], eps=0.1> (x, G, H)',
+        f"{X}, {NORM}",
+        lambda x, G, H: normal(x, -1, 0.1) * G + H,
+    ),
+    (
+        '"layer_norm"> (x, shape, "", "", eps)',
+        "T[B,3,6] x, int64[2] shape = {3,6}, float eps = {0.1}",
+        lambda x, **_: normal(x, (1, 2), 0.1),
+    ),
     ('"group_norm", num_groups=2> (x, G, H)', f"T[B,6,S] x, {NORM}", channels_first(in_groups)),
-    ('"grid_sampler", interpolation_mode=1, padding_mode=1, align_corners=1> (x, grid)', SAMPLED, nearest, MAP),
+    (
+        '"grid_sampler", interpolation_mode=1, padding_mode=1, align_corners=1> (x, grid)',
+        SAMPLED,
+        nearest,
+        MAP,
+    ),
     ('"triu"> (x, k)', f"{X}, int64 k = {{1}}", lambda x, k: np.triu(x, 1)),
     ('"tril"> (x)', X, lambda x: np.tril(x)),
     ('"gelu", approximate="tanh"> (x)', X, fast_gelu),
@@ -108,18 +180,32 @@ ATEN = [
     ('"cumsum", dim=1> (x)', X, lambda x: x.cumsum(1)),
     ('"embedding"> (x, rows)', f"{X}, int64[2] rows = {{1,0}}", lambda x, rows: x[rows]),
     ('"roll", shifts=[2,-7], dims=[1,-1]> (x)', X, lambda x: np.roll(x, (2, -7), (1, 2))),
-    ('"unfold", dimension=1, size=2, step=3> (x)', X,
-     lambda x: np.lib.stride_tricks.sliding_window_view(x, 2, 1)[:, ::3], MAP),
-]  # fmt: skip
+    (
+        '"unfold", dimension=1, size=2, step=3> (x)',
+        X,
+        lambda x: np.lib.stride_tricks.sliding_window_view(x, 2, 1)[:, ::3],
+        MAP,
+    ),
+]
 CASES = [
     *((rule, f"com.microsoft.{call}", *rest) for rule, call, *rest in MICROSOFT),
     *(("aten-fallback", f"org.pytorch.aten.ATen <operator={call}", *rest) for call, *rest in ATEN),
-    ("aten-fallback", "aten.triu (x)", X, lambda x: np.triu(x)),
-    ("mmdeploy-op", "mmdeploy.grid_sampler <interpolation_mode=1, padding_mode=1, align_corners=1> (x, grid)",
-     SAMPLED, nearest, MAP),
-    ("mmdeploy-op", "mmdeploy.TRTInstanceNormalization (x, G, H)", f"T[B,6,S,3] x, {NORM}",
-     channels_first(lambda x, G, H: normal(x, (1, 2)) * G + H), MAP),
-]  # fmt: skip
+    ("aten-fallback", "org.pytorch.aten.triu (x)", X, lambda x: np.triu(x)),
+    (
+        "mmdeploy-op",
+        "mmdeploy.grid_sampler <interpolation_mode=1, padding_mode=1, align_corners=1> (x, grid)",
+        SAMPLED,
+        nearest,
+        MAP,
+    ),
+    (
+        "mmdeploy-op",
+        "mmdeploy.TRTInstanceNormalization (x, G, H)",
+        f"T[B,6,S,3] x, {NORM}",
+        channels_first(lambda x, G, H: normal(x, (1, 2)) * G + H),
+        MAP,
+    ),
+]
 
 
 def samples(model):

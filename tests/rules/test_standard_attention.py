@@ -85,7 +85,22 @@ def test_the_verdict_on_each_kernel_is_the_builders(dtype, queries, size):
     assert_verdict(attention({"q": f"T[2,2,{queries},{size}]", "k": keys, "v": keys}, dtype=dtype))
 
 
-@pytest.mark.parametrize("dims", ["B=2,S=5,L=7", "B=1:2:3,S=5,L=7", "B=1:2:3,S=1,L=7"])
+@pytest.mark.parametrize(
+    ("query", "mask"),
+    [
+        ("1,1,5,16", ""),
+        ("2,1,5,16", ""),
+        ("2,1,5,16", "T[5,5]"),
+        ("2,2,5,12", "bool[5,5]"),
+        ("2,2,5,12", "T[5,5]"),
+    ],
+)
+def test_the_verdict_on_few_or_odd_heads_is_the_builders(query, mask):
+    inputs = dict.fromkeys("qkv", f"T[{query}]") | ({"mask": mask} if mask else {})
+    assert_verdict(attention(inputs, dtype="float16"))
+
+
+@pytest.mark.parametrize("dims", ["B=2:3:4,S=1,L=7", "B=2,S=5,L=7", "B=1:2:3,S=5,L=7", "B=1:2:3,S=1,L=7"])
 def test_the_profile_can_settle_the_verdict(dims):
     assert_verdict(attention(FLAT | {"q": "T[B,S,32]"}, "q_num_heads=2, kv_num_heads=2"), dims=dims)
 
@@ -101,10 +116,16 @@ def test_classic_refuses_what_its_documentation_rules_out(form):
     ("call", "inputs"),
     [
         ("RotaryEmbedding (x, cos, sin)", "T[B,2,S,8] x, T[1,S,4] cos, T[1,S,4] sin"),
-        ("RotaryEmbedding <interleaved=1> (x, Cos, Sin, at)", "T[B,2,S,8] x, int64[1,S] at, T[64,4] Cos, T[64,4] Sin"),
-        ("RotaryEmbedding <num_heads=2, rotary_embedding_dim=4> (x, cos, sin)", "T[B,S,16] x, T[1,S,2] cos, T[1,S,2] sin"),
+        (
+            "RotaryEmbedding <interleaved=1> (x, Cos, Sin, at)",
+            "T[B,2,S,8] x, int64[1,S] at, T[64,4] Cos, T[64,4] Sin",
+        ),
+        (
+            "RotaryEmbedding <num_heads=2, rotary_embedding_dim=4> (x, cos, sin)",
+            "T[B,S,16] x, T[1,S,2] cos, T[1,S,2] sin",
+        ),
     ],
-)  # fmt: skip
+)
 def test_a_rotation_that_broadcasts_is_spelled_out(call, inputs):
     model = one_node(call, inputs, "T[B,S,16] y" if "num_heads" in call else "T[B,2,S,8] y", opset=23)
     assert not onnxdoctor.build(model).ok
