@@ -19,7 +19,7 @@ def read_log(lines: Iterable[tuple[int, str]], is_explained: Callable[[str], boo
     level: g.Level | None = None
     sieve, last = Sieve(), 0
     for number, line in lines:
-        if ("[V] " in line or "VERBOSE" in line) and "[E] " not in line:
+        if ("[V] " in line or "VERBOSE" in line) and not ("[E] " in line or "created plugin" in line):
             level, last = "verbose", number
             if "ersion" in line:
                 reader.note_versions(line)
@@ -27,7 +27,8 @@ def read_log(lines: Iterable[tuple[int, str]], is_explained: Callable[[str], boo
             # The parts of a long line have the severity of the first.
             level, last = g.level_of(line) or (level if number == last else None), number
             reader.note_versions(line)
-            if level != "verbose" and not reader.read(number, line.rstrip(), level):
+            # Polygraphy tags what TensorRT calls information as verbose.
+            if (level != "verbose" or "created plugin" in line) and not reader.read(number, line.rstrip(), level):
                 sieve.tire_of(line)
     for failure in (*reader.log.failures, *reader.log.outlived):
         failure.release = failure.release or reader.log.release
