@@ -75,6 +75,7 @@ def test_the_lines_of_one_failure_are_one_diagnosis():
         ("StringNormalizer", "", "v8601", "unsupported-op"),
         ("MultiHeadAttention", "com.microsoft", "v8601", "unfuse-mha"),
         ("EmbedLayerNormalization", "com.microsoft", "v8601", "unfuse-embed-layer-norm"),
+        ("ConcatFromSequence", "", "v8601", "sequence-or-optional"),
         ("QLinearConv", "", "v8601", "quantized-operator"),
         ("ATen", "org.pytorch.aten", "v8601", "aten-fallback"),
         ("EfficientNMS_TRT", "", "v8601", "plugin-not-loaded"),
@@ -247,7 +248,14 @@ def test_a_message_leads_to_its_node(message, node):
 
 
 def test_the_log_of_another_model_is_noticed():
-    assert "another model" in explain(trtexec(no_plugin("Mod").replace('"y"', '"z"')), load(CHAIN)).notes[-1]
+    notes = explain(trtexec(no_plugin("Mod").replace('"y"', '"z"'), "v8601"), load(CHAIN)).notes
+    assert "another model" in notes[0]
+
+
+def test_the_model_shows_what_the_log_has_not_reached():
+    assert (
+        "op-too-new" in explain(trtexec(f"{E}Error Code 1: Myelin (No Myelin Error)"), load(CHAIN)).notes[0]
+    )
 
 
 BUILD = """

@@ -58,7 +58,7 @@ def explain(
     if output_format == "json":
         print(json_report.document(**json_report.plain(result)), end="")
     else:
-        show(failures.log_report(result, "standard input" if log == "-" else log, model))
+        show(failures.log_report(result, "standard input" if log == "-" else log, model, target))
     raise typer.Exit(0 if result.ok else 1)
 
 

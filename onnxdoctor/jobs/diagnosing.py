@@ -71,26 +71,35 @@ class Diagnoser:
         """What `check` finds at that place, or for that message."""
         if self._context is None:
             return None
-        names, places = [rule.name for rule in rules], set(nodes)
+        names, places, around = [rule.name for rule in rules], set(nodes), set()
+        node = nodes[0] if len(nodes) == 1 else None
+        while node and node.graph is not None and (node := self._context.flow.owners.get(node.graph)):
+            around.add(node)
         for target in targets if rules else targets[:1]:
             # After the likeliest release, only the rules in question are run.
             hits = self._check(target, self._catalogue.rules if target is targets[0] else tuple(rules))
             hits = [hit for hit in hits if hit.finding.severity != "info"]
             explaining = [hit for hit in hits if hit.finding.rule in names]
             explaining.sort(key=lambda hit: names.index(hit.finding.rule))
-            refused = [h for h in hits if (h.finding.severity, h.finding.effect) == ("error", "rejected")]
+            refused = list(filter(_is_refusal, hits))
             is_exact = failure.kind != "warning" and (len(nodes) == 1 or failure.no_operator or not rules)
             if failure.no_operator and failure.op:
                 explaining = [hit for hit in explaining if hit.node in places]
             found = [
                 *(hit for hit in explaining if hit.node in places),
                 *(hit for hit in refused if hit.node in places and is_exact),
+                *(hit for hit in refused if hit.node in around and is_exact),
                 # The cause may lie upstream, but not in another node of the kind that the parser names.
                 *(hit for hit in explaining if not (hit.node and hit.node.op_type == failure.op and nodes)),
             ]
             if found:
                 return Verdict(found[0].finding, target, True)
         return None
+
+    def refusals(self, target: Target) -> list[str]:
+        """The rules by which `check` expects the target to refuse the model."""
+        hits = self._check(target, self._catalogue.rules) if self._context else []
+        return list(dict.fromkeys(hit.finding.rule for hit in hits if _is_refusal(hit)))
 
     def _check(self, target: Target, rules: tuple[Rule, ...]) -> list[Hit]:
         assert self._context is not None
@@ -153,6 +162,10 @@ def quote(failure: Failure) -> str:
     has_reason = failure.reason and not grammar.INVALID_NODE.match(failure.reason)
     text = failure.reason if has_reason else grammar.without_prefix(failure.lines[-1])
     return " ".join(_NOISE.sub("", text).split())[:_LONGEST_QUOTE]
+
+
+def _is_refusal(hit: Hit) -> bool:
+    return (hit.finding.severity, hit.finding.effect) == ("error", "rejected")
 
 
 def _newest_first(targets: Sequence[Target]) -> list[Target]:

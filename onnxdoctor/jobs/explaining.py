@@ -70,6 +70,10 @@ def explain_log(
         notes.append(
             f"the model has no '{named[0].node or named[0].output}': the log may be of another model"
         )
+    if causes and (release := settings.target if keep_target else _target(log.release)):
+        told = {each.rule for each in diagnoses}
+        if more := [rule for rule in diagnoser.refusals(release) if rule not in told]:
+            notes.append(f"`onnxdoctor check` finds more that {release} refuses: {', '.join(more)}")
     warnings = _distinct([*judge(log.outlived, "warning"), *(warned if is_aside else ())])
     return LogResult(
         release=log.release, built=log.built, diagnoses=diagnoses, warnings=warnings, notes=(*notes,)

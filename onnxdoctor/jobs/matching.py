@@ -23,7 +23,7 @@ from ..results import Finding
 from ..settings import Settings
 from ..targets import Target
 
-_UNKNOWN_DOMAIN = "custom"
+_UNKNOWN_DOMAIN, _UNKNOWN_OP = "custom", "Unheard"
 
 
 class Matcher:
@@ -46,25 +46,40 @@ class Matcher:
             ours = _has_op(rule, op, domain)
             if rule.ops and not ours and failure.no_operator:
                 continue
+            if (
+                failure.reason
+                and not failure.no_operator
+                and domain is None
+                and schema(op)
+                and pattern.search(_absence(op))
+            ):
+                continue  # it matched the name of an operator that is there, and that fails for another reason
             fits_op = ours - bool(op and rule.ops and not ours)
             fits_release = any(each.within(rule.releases) for each in targets)
             rank = (fits_release, fits_op, not rule.fallback, min(len(match[0]), len(pattern.pattern)))
             ranks[rule] = max(rank, ranks.get(rule, rank))
-        return sorted(ranks, key=ranks.__getitem__, reverse=True)
+        # Whatever the parser dislikes about an operator of another runtime, the cure is to be rid of it.
+        owners = [rule for rule in self._catalogue.rules if not schema(op) and _has_op(rule, op, domain)]
+        return list(dict.fromkeys([*sorted(ranks, key=ranks.__getitem__, reverse=True), *owners]))
 
     def missing(self, op: str, domain: str | None, opset: int | None, target: Target) -> Finding | None:
         """Why the target lacks an operator. A log gives its type at best, and seldom its domain."""
         if not op:
-            stranger = self._check_alone("Unheard", _UNKNOWN_DOMAIN, target)
+            stranger = self._check_alone(_UNKNOWN_OP, _UNKNOWN_DOMAIN, target)
             return from_page(self._catalogue.named(stranger.rule), "") if stranger else None
         domain = self._likely_domain(op, opset) if domain is None else domain
         if (key := (op, domain, target)) not in self._alone:
             self._alone[key] = self._check_alone(op, domain, target)
         finding = self._alone[key]
-        # A rule for a fused operator may need shapes that the lone node lacks, and leave it to a fallback.
-        owners = [rule for rule in self._catalogue.rules if domain and _has_op(rule, op, domain)]
+        # A particular rule may need types or shapes that the lone node lacks, and leave it to a fallback.
+        owners = [
+            rule
+            for rule in self._catalogue.rules
+            if (domain and _has_op(rule, op, domain))
+            or (not rule.ops and _knows_absence(rule, op) and not _knows_absence(rule, _UNKNOWN_OP))
+        ]
         if owners and not (finding and finding.rule in [rule.name for rule in owners]):
-            return from_page(max(owners, key=lambda rule: _knows_absence(rule, op)), f"{domain}::{op}")
+            return from_page(max(owners, key=lambda rule: _knows_absence(rule, op)), op)
         if finding and domain == _UNKNOWN_DOMAIN:
             return replace(finding, op=op, message=finding.message.replace(f"{domain}::", ""))
         return finding
@@ -141,8 +156,12 @@ def _has_op(rule: Rule, op: str, domain: str | None) -> bool:
 
 
 def _knows_absence(rule: Rule, op: str) -> bool:
-    said = (
+    return any(re.search(pattern, _absence(op)) for pattern in rule.explains)
+
+
+def _absence(op: str) -> str:
+    """The ways in which TensorRT says that it lacks an operator."""
+    return (
         f"No importer registered for op: {op}\nPlugin not found, are the plugin name, version\n"
         f"In node 0 with name: n and operator: {op} (check{op}): UNSUPPORTED_NODE: false"
     )
-    return any(re.search(pattern, said) for pattern in rule.explains)

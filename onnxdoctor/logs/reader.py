@@ -28,7 +28,9 @@ def read_log(lines: Iterable[tuple[int, str]], is_explained: Callable[[str], boo
             level, last = g.level_of(line) or (level if number == last else None), number
             reader.note_versions(line)
             # Polygraphy tags what TensorRT calls information as verbose.
-            if (level != "verbose" or "created plugin" in line) and not reader.read(number, line.rstrip(), level):
+            if (level != "verbose" or "created plugin" in line) and not reader.read(
+                number, line.rstrip(), level
+            ):
                 sieve.tire_of(line)
     for failure in (*reader.log.failures, *reader.log.outlived):
         failure.release = failure.release or reader.log.release

@@ -14,7 +14,8 @@ _GOOD, _BAD, _UNSURE = "bold green", "bold red", "bold yellow"
 _LONGEST_QUOTE = 400
 
 
-def log_report(result: LogResult, name: str, model: str | None) -> Iterator[Text]:
+def log_report(result: LogResult, name: str, model: str | None, asked: str | None) -> Iterator[Text]:
+    """`asked` is the release that the user gave."""
     release = result.release and f"TensorRT {result.release}".replace("TensorRT rtx-", "TensorRT-RTX ")
     yield labelled(f"{name} ", f"· {release or 'the log gives no release'}", "bold", indent=2)
     for note in result.notes:
@@ -29,7 +30,7 @@ def log_report(result: LogResult, name: str, model: str | None) -> Iterator[Text
         yield labelled(
             "note: ", f"line {each.line:,} has a warning that `onnxdoctor explain {each.rule}` explains"
         )
-    yield _next_step(result, len(groups), model)
+    yield _next_step(result, len(groups), model, asked)
 
 
 def _diagnosis(group: Sequence[Diagnosis], model: str | None) -> Iterator[Text]:
@@ -52,16 +53,13 @@ def _diagnosis(group: Sequence[Diagnosis], model: str | None) -> Iterator[Text]:
 
 
 def _quote(diagnosis: Diagnosis) -> str:
+    """Without the lines that only say where, unless the rest says as little as `[8] false`."""
     lines = [without_prefix(each) for each in diagnosis.text.split("\n")]
-    telling = [
-        each
-        for each in lines
-        if not each.startswith(("While parsing", "ERROR: ")) and "In function" not in each
-    ]
-    return " ".join(" ".join(telling or lines).split())[:_LONGEST_QUOTE]
+    telling = " ".join(each for each in lines if "While parsing" not in each and " In function " not in each)
+    return " ".join((telling if len(telling) > 20 else " ".join(lines[-2:])).split())[:_LONGEST_QUOTE]
 
 
-def _next_step(result: LogResult, problems: int, model: str | None) -> Text:
+def _next_step(result: LogResult, problems: int, model: str | None, asked: str | None) -> Text:
     if not result.diagnoses:
         text = (
             "The build succeeded: nothing to explain."
@@ -70,8 +68,7 @@ def _next_step(result: LogResult, problems: int, model: str | None) -> Text:
         )
         return line(text, _GOOD)
     first = next((each for each in result.diagnoses if each.fix in ("safe", "unsafe")), result.diagnoses[0])
-    release = first.target or first.release
-    target = ["--target", release] if release and first.target else []
+    target = ["--target", asked or (first.release and (first.target or first.release)) or "RELEASE"]
     total, style = count(problems, "problem"), _UNSURE if result.ok else _BAD
     if first.fix in ("safe", "unsafe"):
         command = [
@@ -84,7 +81,6 @@ def _next_step(result: LogResult, problems: int, model: str | None) -> Text:
         return line(f"{total}. Next: {shlex.join(command)}", style)
     if model:
         return line(f"{total}. Next: onnxdoctor explain {shlex.quote(first.rule)}", style)
-    target = target or ["--target", release or "RELEASE"]
     return line(
         f"{total}. To find all, and the fixes: {shlex.join(['onnxdoctor', 'check', 'MODEL', *target])}", style
     )

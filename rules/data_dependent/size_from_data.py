@@ -49,6 +49,7 @@ class Sized:
         r"network input that is shape tensor must have type Int32",
         r"Assertion !isInFlight\(",
         r"Resize shape dims should be non-negative",
+        r"insert_point is not in bb",
     ],
 )
 def size_from_data(context: Context) -> Iterator[Problem]:

@@ -152,7 +152,6 @@ for _row in ROWS:
         r"Axis input must resolve to a build-time constant",
         r"squeeze axis is not a constant|allValuesKnown\(\)",
         r"does not support dynamic axes",
-        r"For range operator with dynamic inputs",
         r"only supports multi-input conv for explicit precision",
         r"depthInterval\.isSingleInt64|Depth input of IOneHotLayer",
         r"OneHot does not support dynamic depth|axes\.valuesKnown\(\)",

@@ -25,7 +25,7 @@ from .common import evidence
 @rule(
     "baked-size",
     ops=["Reshape"],
-    explains=[r"reshape would change volume", r"reshape changes volume"],
+    explains=[r"reshape would change volume", r"reshape changes volume", r"reshaping failed for tensor"],
 )
 def baked_size(node: Node, context: Context) -> Iterator[Problem]:
     """A Reshape has a fixed shape, although its input follows a dynamic size.

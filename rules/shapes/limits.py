@@ -26,6 +26,7 @@ from .views import MAX_RANK, Views, can_view
         r"Number of dimensions \(\d+\) is not in the valid range",
         r"nbDims <= (nvinfer1::)?Dims::MAX_DIMS",
         r"exceeds? (the )?max(imum)? (number of )?(dim|rank)",
+        r"ndim <= nvinfer1::Dims::MAX_DIMS|Failed to convert ONNX dimensions to TensorRT",
     ],
 )
 def rank_limit(context: Context) -> Iterator[Problem]:
@@ -70,7 +71,9 @@ def _fewer_axes(region: list[Node], high: list[Value], context: Context) -> Fix 
 
 
 @model_rule(
-    "volume-limit", releases="7.1..10.10", explains=[r"[Tt]ensor (volume )?exceeds (\(2\^31\)-1|2147483647)"]
+    "volume-limit",
+    releases="7.1..10.10",
+    explains=[r"[Tt]ensor (volume )?exceeds (\(2\^31\)-1|2147483647)", r"Volume exceeds 2\^31"],
 )
 def volume_limit(context: Context) -> Iterator[Problem]:
     """A tensor has more elements than the target can index.

@@ -25,6 +25,9 @@ _CHECKED = BROADCASTING | {
         r"spatial dimension of convolution(/deconvolution)? output cannot be negative",
         r"second to last dimension of input1 = \d+ but must match",
         r"Kernel weight dimension failed to broadcast to input",
+        r"dimensions not compatible for concatenation|concat input tensors must have the same number",
+        r"reshape dimension of -1 has no solution|with inherently negative length",
+        r"nchan == -1 \|\||nChannel == -1 \|\||`num_groups` must divide",
     ],
 )
 def shape_mismatch(context: Context) -> Iterator[Problem]:

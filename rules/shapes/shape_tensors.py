@@ -49,13 +49,13 @@ _BARRED = (
 @rule(
     "shape-tensor",
     explains=[
-        r"an I\w+Layer cannot be used to compute a shape tensor",
         r"output can ?not be used as (a )?shape tensor",
         r"Found unsupported shape-tensor producing layer",
         r"shape tensor must have (non-negative rank|build-time extent)",
         r"applied to shape tensor must have 0 or 1 reshape dimensions",
         r"Fp shape input to Myelin graph is not expected",
         r"Int8 not supported in shape calculations",
+        r"\bI\w+Layer cannot be used to compute a shape tensor",
     ],
     fallback=True,
 )

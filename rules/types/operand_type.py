@@ -42,6 +42,8 @@ FLOAT, INT32 = DataType.FLOAT, DataType.INT32
         r"Only (FLOAT|float)[\w/, ]{0,60}(is|are|outputs) supported|is unsupported in Shrink",
         r"Elementwise layer (only supports operator|does not support the given inputs)",
         r"ElementWiseOperation \w+ requires inputs with type",
+        r"requires bool I/O but node can not be handled by Myelin",
+        r"The fmod attribute is set to 0",
     ],
 )
 def operand_type(node: Node, context: Context) -> Iterator[Problem]:

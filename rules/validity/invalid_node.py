@@ -15,6 +15,11 @@ _FORGIVEN = frozenset({"Unsqueeze", "Constant", "GroupNormalization", "Upsample"
         r"Attribute not found: \w+",
         r"Node has more output tensors than TRT expected",
         r"Post-opset 10 Slice operator requires",
+        r"misal\w+ with|does not align with|must (be|contain|have) (1D|0D|exactly \d)|is required to be (1D|a scalar)",
+        r"requires (exactly|at least|between) \d|Attribute \w+ is missing|No duplicated axes",
+        r"Axis must be in the range|axis >= 0 && axis < nbDims|The range of axis must be",
+        r"The shape of (the )?(input )?\w+ (input )?must be \(C|must have the same number of outputs|should have the same number of outputs",
+        r"at most one dimension may be inferred|more than one -1 wildcard",
     ],
 )
 def invalid_node(context: Context) -> Iterator[Problem]:

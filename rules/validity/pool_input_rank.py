@@ -18,7 +18,7 @@ from onnxdoctor.rule_api import (
 @rule(
     "pool-input-rank",
     ops=["MaxPool", "AveragePool", "LpPool"],
-    explains=[r"Pool\w*: at least \d dimensions are required for input"],
+    explains=[r"at least [45] dimensions are required for input"],
 )
 def pool_input_rank(node: Node, context: Context) -> Iterator[Problem]:
     """A pool's input lacks the batch axis that ONNX requires.
