@@ -72,6 +72,7 @@ CALLS = {
     "Slice": "(x, one, two, one)",
     "Split": "<num_outputs = 2> (x)",
     "Squeeze": "(w, two)",
+    "TensorScatter": None,  # its own rule judges it
     "TopK": "(x, two)",
     "Unsqueeze": "(x, one)",
     "Where": "(mask, x, z)",
@@ -83,7 +84,7 @@ OPSET = 24
 def model_text(op, dtype):
     """None if ONNX has no such node."""
     definition = onnx.defs.get_schema(op, OPSET)
-    call = CALLS.get(op) or {1: "(x)", 2: "(x, z)"}.get(definition.min_input)
+    call = CALLS.get(op, {1: "(x)", 2: "(x, z)"}.get(definition.min_input))
     if call is None or definition.deprecated:
         return None
     names = dict.fromkeys(re.findall(r"\w+", call.rpartition("(")[2]))
@@ -92,7 +93,8 @@ def model_text(op, dtype):
     constants = [CONSTANTS[n].replace("TYPE", dtype) for n in names if n in CONSTANTS]
     outputs = "y, y2" if op in ("Split", "TopK") else "y"
     header = f'<ir_version: 11, opset_import: ["": {OPSET}]>'
-    return f"{header} g ({', '.join(inputs)}) => ({outputs}) <{', '.join(constants)}> {{{outputs} = {op} {call}}}"
+    signature = f"({', '.join(inputs)}) => ({outputs}) <{', '.join(constants)}>"
+    return f"{header} g {signature} {{{outputs} = {op} {call}}}"
 
 
 def builds(op, dtype, child, path):

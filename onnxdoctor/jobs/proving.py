@@ -98,6 +98,8 @@ class Proof:
         old, new = _boundary_types(self._original.model), _boundary_types(document.model)
         is_unsafe = any(fix.safety == "unsafe" for _, fix in rewritten.applied)
         retyped = {name: dtype for name, dtype in new.items() if is_unsafe and old.get(name, dtype) != dtype}
+        if any(conflict.kind == "type" for conflict in self._facts.conflicts.values()):
+            retyped = new  # onnx's reference evaluator runs mixed types, and promotes them as NumPy does
         path = self._scratch.repeatable(document) or path
         return self._comparer.compare(path, tolerance, inputs, padded_outputs(document.model), retyped)
 

@@ -14,6 +14,7 @@ from onnxdoctor.rule_api import (
     Ops,
     Value,
     attribute,
+    is_static,
     op_id,
     safe,
     walk,
@@ -167,8 +168,9 @@ def _in_int8(nodes: list[Node], dtype: DataType, op: Ops) -> dict[Value, Value]:
     signed: dict[Value, tuple[Value, Grid]] = {}
 
     def apply(name: str, x: Value, grid: Grid) -> Value:
-        shape = context.shape(grid.scale)
-        zero = op.constant(np.zeros([int(dim) for dim in shape or ()], np.int8))
+        if not is_static(shape := context.shape(grid.scale)):
+            raise Declined("the shape of its scale is not known")
+        zero = op.constant(np.zeros(shape, np.int8))
         axis = None if is_single(grid.scale, context) else grid.axis
         result: Value = getattr(op, name)(
             x, folded(op, grid.scale), zero, axis=axis, block_size=grid.block or None

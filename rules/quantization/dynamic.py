@@ -70,7 +70,7 @@ def _embedding(op: Ops, node: Node) -> Results:
     def real(which: int, rows: Value | None = None) -> Value:
         codes = tables[which]
         if rows is not None:  # the table stays as it is, and only the rows that are read become floats
-            is_widened = op.context.dtype(codes) == DataType.UINT8 and op.context.target.within("7.2.., rtx")
+            is_widened = op.context.dtype(codes) == DataType.UINT8 and op.context.target.within("8.0.., rtx")
             codes = op.Gather(codes if is_widened else widened(op, codes, FLOAT), rows)
         return dequantized(op, codes, Grid(scales[which], zeros[which]))
 

@@ -1,5 +1,6 @@
 """What keeps a QuantizeLinear or a DequantizeLinear from a target."""
 
+import math
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -15,9 +16,9 @@ from onnxdoctor.rule_api import (
     is_static,
     operand,
     operands,
-    volume,
 )
 
+from ..types.carry import is_restored
 from ..types.kinds import name_of, quantized_values
 from .linear import grid_of, is_single
 
@@ -92,6 +93,8 @@ def _is_stored(zero: Value, context: Context) -> bool:
 def _type(node: Node, dtype: DataType, is_centred: bool, context: Context) -> Iterator[Fault]:
     if node.op_type == "QuantizeLinear" and context.dtype(node.inputs[0]) == DataType.INT32:
         yield Fault("type", "quantises only floats", keeps_int8=True)
+    if dtype == INT8 and node.op_type == "DequantizeLinear" and is_restored(operands(node, 1)[0]):
+        yield Fault("type", "should not dequantise what a Cast has made")
     if dtype == UINT8 and _is_read_as_int8(node, context):
         yield Fault("type", "quantises to int8 where the model says uint8", is_centred, is_refused=False)
     elif dtype not in CODE_TYPES or dtype.name not in context.target.types:
@@ -115,7 +118,6 @@ def _scale(node: Node, dtype: DataType, context: Context) -> Iterator[Fault]:
     elif (shape := context.shape(grid.scale)) is not None and not is_static(shape):
         yield Fault("scale", "needs the scale to have a fixed shape")
     elif context.is_weights(grid.scale) and not (target.product == "rtx" and dtype.bitwidth == 4):
-        # Blocks of weights have many scales, so only those of a small tensor are read.
         scales = context.constant(grid.scale, _READ_LIMIT)
         if scales is not None and not np.all(scales.astype(np.float32) > 0):
             yield Fault("scale", "takes only positive scales")
@@ -127,7 +129,7 @@ def _layout(node: Node, dtype: DataType, context: Context) -> Iterator[Fault]:
     if dtype.bitwidth == 4 and is_static(shape):
         if target.within("..10.5") and (shape or (1,))[-1] % 2:
             yield Fault("scale", "needs a 4-bit tensor's last axis to be even")
-        elif volume(shape) % 2:
+        elif math.prod(shape) % 2:
             yield Fault("scale", "needs a 4-bit tensor to have an even number of elements")
     if (
         not shape

@@ -50,6 +50,8 @@ def _matmul_nbits(op: Ops, node: Node) -> Value:
             (_unpacked(given, bits) if given.dtype == np.uint8 else given).T[: len(scale)].astype(np.float32)
         )
     rows = None if groups is None else contents(groups, context)[:depth]
+    if rows is not None and np.any(zero != 2 ** (bits - 1)):
+        raise Declined("onnxruntime ignores zero points beside g_idx, so the right result is in doubt")
     if rows is None or np.array_equal(rows, np.arange(depth) // block):
         weights = stored(
             op, Weights(np.ascontiguousarray(codes), np.ascontiguousarray(scale), zero, 0, block)
@@ -67,9 +69,7 @@ def _matmul_bnb4(op: Ops, node: Node) -> Value:
     scale = contents(absmax, op.context).ravel()
     levels = (_NF4 if attribute(node, "quant_type") else _FP4)[codes]
     weights = Weights(levels, scale, np.zeros(()), 0, block).values().reshape(width, depth)
-    return op.MatMul(
-        a, op.constant(np.ascontiguousarray(weights.T if attribute(node, "transB", 1) else weights))
-    )
+    return op.MatMul(a, op.constant(np.ascontiguousarray(weights.T)))
 
 
 def _gather_blocks(op: Ops, node: Node) -> Value:
@@ -137,6 +137,10 @@ def _fix(node: Node, context: Context) -> Fix | Declined:
         return Declined("its weights are not constant")
     if attribute(node, "weight_prepacked") or bits not in (2, 4, 8):
         return Declined("its weights are packed in a layout that is private to one kernel")
+    if not attribute(node, "transB", 1):
+        return Declined(
+            "with transB=0, which is for training, onnxruntime's kernels and documentation disagree"
+        )
     as_floats = kind == "MatMulBnb4" or groups is not None
     size = f"as floats, up to {32 // bits} times their size" if as_floats else growth(bits, context)
     return safe(lambda op: _FORMS[kind](op, node), f"store the weights {size}")

@@ -104,8 +104,8 @@ def _softmax(op: Ops, node: Node) -> Value:
 
 
 def _concat(op: Ops, node: Node) -> Value:
-    parts = [_real(op, node, first) for first in range(2, len(node.inputs), 3)]
-    return op.Concat(*parts, axis=attribute(node, "axis"))
+    parts: list[Value] = [_real(op, node, first) for first in range(2, len(node.inputs), 3)]
+    return op.Concat(*parts, axis=int(attribute(node, "axis")))
 
 
 # Operator -> its float form, and where the scale of its output is among its inputs.

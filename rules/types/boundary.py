@@ -2,8 +2,8 @@
 
 from onnxdoctor.rule_api import Context, DataType, Declined, Fix, Ops, Value, unsafe
 
-from .carry import restored, widened
-from .kinds import has_int64, name_of
+from .carry import integer_for, restored, widened
+from .kinds import name_of
 
 
 def retyping(value: Value, dtype: DataType, context: Context) -> Fix | Declined:
@@ -14,10 +14,7 @@ def retyping(value: Value, dtype: DataType, context: Context) -> Fix | Declined:
         return Declined(f"convert from and to {name} outside the model")
     if is_input and value.is_graph_output():
         return Declined("it is both an input and an output")
-    if dtype.is_floating_point() or dtype.bitwidth == 8:
-        wide = DataType.FLOAT
-    else:
-        wide = DataType.INT64 if dtype.bitwidth > 16 and has_int64(context) else DataType.INT32
+    wide = DataType.FLOAT if dtype.is_floating_point() or dtype.bitwidth == 8 else integer_for(dtype, context)
 
     def as_input(op: Ops) -> dict[Value, Value]:
         stand_in = op.constant(0, wide)

@@ -138,6 +138,20 @@ def _remainder(node: Node, given: list[Bounds]) -> Bounds:
     return Bounds(1 - b.high if attribute(node, "fmod") and a.low < 0 else 0, b.high - 1, True)
 
 
+def _shift(node: Node, given: list[Bounds]) -> Bounds:
+    x, by = given[:2]
+    if x.low < 0 or by.low < 0:
+        return Bounds()
+    if attribute(node, "direction") == "RIGHT":
+        return Bounds(0, int(x.high) >> int(min(by.low, 64)), True) if x.high < math.inf else Bounds()
+    return Bounds(0, x.high * 2 ** min(by.high, 64), True)
+
+
+def _masked(node: Node, given: list[Bounds]) -> Bounds:
+    highs = [each.high for each in given[:2] if each.low >= 0]
+    return Bounds(0, min(highs), True) if highs else Bounds()
+
+
 def _rounded(node: Node, given: list[Bounds]) -> Bounds:
     return Bounds(float(np.floor(given[0].low)), float(np.ceil(given[0].high)), True)
 
@@ -150,6 +164,8 @@ _RULES: dict[str, Callable[[Node, list[Bounds]], Bounds]] = {
     **dict.fromkeys(("HardSigmoid", "Sigmoid", "Softmax"), lambda *_: Bounds(0, 1)),
     "Abs": lambda _, given: Bounds(0, given[0].magnitude, given[0].whole),
     "Add": lambda _, given: _each(sum, sum, given[:2]),
+    "BitShift": _shift,
+    "BitwiseAnd": _masked,
     "Clip": _clip,
     "Div": lambda _, given: _quotient(*given[:2]),
     "Max": lambda _, given: _each(max, max, given[:-2]),

@@ -4,7 +4,9 @@ A rewritten node ends in a Cast back to its old type, and the next one looks thr
 each node is rewritten by itself, in any graph, and the Casts between them fall away unread.
 """
 
-from onnxdoctor.rule_api import Context, DataType, Declined, Ops, Value, is_static, op_id, volume
+import math
+
+from onnxdoctor.rule_api import Context, DataType, Declined, Ops, Value, is_static, op_id
 
 from .bounds import bounds, range_of
 from .kinds import has_int64
@@ -18,8 +20,8 @@ KEEPS_8_BITS = "10.0.., rtx"
 """Where weights may stay int8 behind a DequantizeLinear, with no need for the builder's INT8 flag."""
 
 
-def integer_for(dtype: DataType) -> DataType:
-    return DataType.INT64 if dtype.bitwidth > 16 else DataType.INT32
+def integer_for(dtype: DataType, context: Context) -> DataType:
+    return DataType.INT64 if dtype.bitwidth > 16 and has_int64(context) else DataType.INT32
 
 
 def is_restored(value: Value) -> bool:
@@ -69,7 +71,7 @@ def wrapped(op: Ops, value: Value, dtype: DataType) -> Value:
     if found.whole and found.inside(limits):
         return value
     if op.context.dtype(value) != DataType.INT64:
-        value = op.cast(value, integer_for(dtype))
+        value = op.cast(value, integer_for(dtype, op.context))
     if found.inside(limits) or dtype.bitwidth >= (64 if has_int64(op.context) else 32):
         return value
     if not dtype.is_signed():
@@ -85,7 +87,7 @@ def _is_carried(value: Value, context: Context) -> bool:
 def _constant(op: Ops, value: Value, to: DataType) -> Value | None:
     context = op.context
     shape, dtype = context.shape(value), context.dtype(value)
-    if context.is_weights(value) and is_static(shape) and volume(shape) >= LARGE:
+    if context.is_weights(value) and is_static(shape) and math.prod(shape) >= LARGE:
         if dtype == DataType.UINT8 and context.target.within(KEEPS_8_BITS):
             return op.cast(value, to)
         if dtype == DataType.INT8 and context.target.within(KEEPS_8_BITS) and context.opset >= 10:

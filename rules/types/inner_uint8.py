@@ -43,7 +43,7 @@ def inner_uint8(node: Node, context: Context) -> Iterator[Problem]:
         yield rejected(
             node,
             f"{context.target} takes uint8 only to cast it at an input or an output",
-            help="Images and masks are often uint8. Cast to float32 first, or to uint8 last. No upgrade cures it.",
+            help="Images and masks are often uint8. Cast from it first, or to it last. No upgrade helps.",
             fix=widening(node, UINT8, context),
             evidence=evidence(context),
         )

@@ -1,10 +1,9 @@
 """Operators that TensorRT has only for floats, spelled exactly for integers."""
 
+import math
 from collections.abc import Callable
 
-import numpy as np
-
-from onnxdoctor.rule_api import Context, DataType, Node, Ops, Value, attribute, is_static, operands, volume
+from onnxdoctor.rule_api import Context, DataType, Node, Ops, Value, attribute, operands
 
 from .bounds import bounds
 
@@ -41,7 +40,7 @@ def sum_of_products(node: Node, context: Context) -> float:
     """A bound on every partial sum of a MatMul."""
     a, b = operands(node, 2)
     depth = context.static_size(a, -1)
-    return np.inf if depth is None else depth * bounds(a, context).magnitude * bounds(b, context).magnitude
+    return math.inf if depth is None else depth * bounds(a, context).magnitude * bounds(b, context).magnitude
 
 
 def _clip(op: Ops, x: Value, low: Value | None, high: Value | None) -> Value:
@@ -84,8 +83,7 @@ def _is_small_product(a: Value, b: Value, context: Context) -> bool:
     shapes = [context.shape(a), context.shape(b)]
     if not (shapes[0] and shapes[1]) or max(map(len, filter(None, shapes))) > 7:
         return False
-    fixed = tuple(dim for dim in (*shapes[0][:-1], *shapes[1]) if isinstance(dim, int))
-    return is_static(fixed) and volume(fixed) <= _MAX_PRODUCTS
+    return math.prod(dim for dim in (*shapes[0][:-1], *shapes[1]) if isinstance(dim, int)) <= _MAX_PRODUCTS
 
 
 def _matmul(op: Ops, a: Value, b: Value) -> Value:

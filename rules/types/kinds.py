@@ -89,16 +89,12 @@ def _is_code(dtype: DataType) -> bool:
 
 
 def uint8_constants(context: Context) -> set[Value]:
-    """The parser widens a uint8 constant to int32, so that what is moved from it is int32 too."""
+    """The parser widens a uint8 constant to int32, so that what is computed from it is int32 too."""
     found: set[Value] = set()
-    for node in walk(context.graph) if context.target.within("7.2.., rtx") else ():
+    for node in walk(context.graph) if context.target.within("8.0.., rtx") else ():
         found.update(
             v for v in node.inputs if v and context.dtype(v) == DataType.UINT8 and context.is_weights(v)
         )
-        if (
-            node.op_type in MOVES
-            and (data := data_operands(node))
-            and all(node.inputs[i] in found for i in data)
-        ):
-            found.update(node.outputs)
+        if (data := data_operands(node)) and all(node.inputs[i] in found for i in data):
+            found.update(value for value in node.outputs if context.dtype(value) == DataType.UINT8)
     return found

@@ -43,6 +43,7 @@ class _Mix(NamedTuple):
         r"must have (the )?same input types|has incompatible input types",
         r"must (all )?be of (the )?same types?|must have identical types|of same types but has",
         r"types for start, limit, and delta must be identical",
+        r"For INT32 tensors, the output type must also be INT32|the parsed type is int32 which does not",
     ],
 )
 def mixed_types(context: Context) -> Iterator[Problem]:
@@ -52,7 +53,8 @@ def mixed_types(context: Context) -> Iterator[Problem]:
     still gives float32. The model is not valid ONNX, and onnxruntime will not load
     it. Classic TensorRT used to choose precisions itself, and so let float32 and
     float16 mix. A strongly typed network does not, and from 11.0 and in TensorRT-RTX
-    every network is one. No release mixes integers with floats.
+    every network is one. No release mixes integers with floats, nor lets an int32
+    output be declared as something else.
 
     The fix retargets the stale Cast or converts the constant. Where neither is at
     fault, it promotes the narrower operand, as PyTorch does. Nothing runs the
@@ -60,29 +62,45 @@ def mixed_types(context: Context) -> Iterator[Problem]:
     type. Mixing integers with floats has no one meaning, so there the fix is unsafe.
     """
     is_strong = context.target.within("11.0.., rtx")
-    for mix in _mixes(context):
+    mixes = list(_mixes(context))
+    if not mixes:  # a mix leaves the types after it in doubt
+        yield from _misdeclared_outputs(context)
+    for mix in mixes:
         found = sorted(set(mix.types.values()), key=_BY_RANK.index)
         held = {engine_type(dtype, context) for dtype in found}
         are_floats = all(dtype.is_floating_point() for dtype in held)
         if len(held) == 1 or (are_floats and context.target.within("..8.6")):
             continue
-        # The weakly typed parser brings int32 up to int64 by itself.
-        is_tolerated = not is_strong and (
-            are_floats or (held == {DataType.INT32, DataType.INT64} and mix.node.op_type != "Range")
-        )
+        is_tolerated = are_floats and not is_strong
+        who = "a strongly typed network" if is_tolerated else context.target
         yield rejected(
             mix.node,
-            f"operands of types {' and '.join(map(name_of, found))} are mixed"
-            + (
-                ", which a strongly typed network refuses"
-                if is_tolerated
-                else f", which {context.target} refuses"
-            ),
+            f"operands of types {' and '.join(map(name_of, found))} are mixed, which {who} refuses",
             help="Often a Cast or a constant that a conversion to float16 overlooked. No upgrade cures this.",
             fix=_fix(mix, context),
             severity="warning" if is_tolerated else "error",
             evidence=evidence(context),
         )
+
+
+def _misdeclared_outputs(context: Context) -> Iterator[Problem]:
+    """The parser casts an output to its declared type, unless it is an int32."""
+    for value in context.graph.outputs:
+        dtype, declared = context.dtype(value), value.dtype
+        if not (dtype and declared) or context.facts.info(value).container or value.producer() is None:
+            continue
+        if engine_type(dtype, context) == DataType.INT32 != engine_type(declared, context):
+
+            def declare(op: Ops, value: Value = value, dtype: DataType = dtype) -> None:
+                value.dtype = dtype
+
+            yield rejected(
+                value,
+                f"an output of type {name_of(dtype)} is declared as {name_of(declared)}",
+                help="A script that edited the graph has usually left the declaration behind.",
+                fix=unsafe(declare, f"declare it as {name_of(dtype)}; callers must follow", whole_graph=True),
+                evidence=evidence(context),
+            )
 
 
 def _mixes(context: Context) -> Iterator[_Mix]:
@@ -139,21 +157,18 @@ def _fix(mix: _Mix, context: Context) -> Fix:
         to = node.outputs[0].dtype if node.outputs[0].is_graph_output() else wanted if is_alike else None
         return [op.cast(results[0], to) if to else results[0], *results[1:]]
 
-    def converted(op: Ops, value: Value) -> Value:
-        if (source := _cast_source(value)) is not None and wanted.is_floating_point():
-            if (context.dtype(value) or wanted).is_floating_point():
-                return op.cast(source, wanted)
+    def converted(op: Ops, index: int, value: Value) -> Value:
+        if (dtype := mix.types.get(index, wanted)) == wanted:
+            return value
+        if (source := _cast_source(value)) is not None and dtype.is_floating_point():
+            return op.cast(source, wanted)
         if wanted == DataType.FLOAT16 and (array := context.constant(value)) is not None:
             # A mask's -1e9 must not turn into an infinity, which gives NaN when multiplied by 0.
             return op.constant(np.where(np.isfinite(array), np.clip(array, -65504, 65504), array), wanted)
         return widened(op, value, wanted)
 
     def retarget(op: Ops) -> list[Value]:
-        inputs = [
-            (v and mix.types.get(i, wanted) != wanted and converted(op, v)) or v
-            for i, v in enumerate(node.inputs)
-        ]
-        return finished(op, inputs)
+        return finished(op, [v and converted(op, index, v) for index, v in enumerate(node.inputs)])
 
     def promote(op: Ops) -> list[Value]:
         return finished(

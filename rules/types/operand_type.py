@@ -20,7 +20,7 @@ from onnxdoctor.rule_api import (
 
 from .bounds import FLOAT_INTEGERS, bounds
 from .carry import widened
-from .gaps import Gap, gaps
+from .gaps import RESULT, Gap, gaps
 from .integer_math import integer_spelling, sum_of_products
 from .kinds import CHOOSES, MOVES, data_operands, engine_type, evidence, is_plain, name_of
 from .quantized_type import misused_type
@@ -63,8 +63,12 @@ def operand_type(node: Node, context: Context) -> Iterator[Problem]:
     if node.op_type not in context.target.ops:
         return
     for gap in gaps(node.op_type, context.target):
-        dtype = context.dtype(operand(node, gap.operand))
-        if dtype is None or (held := engine_type(dtype, context)).name not in gap.types.split():
+        if gap.operand == RESULT:
+            dtype = held = context.dtype(node.outputs[0]) if "dtype" in node.attributes else None
+        else:
+            dtype = context.dtype(operand(node, gap.operand))
+            held = dtype and engine_type(dtype, context)
+        if not (dtype and held) or held.name not in gap.types.split():
             continue
         if not is_plain(node, context) or lacking_type(node, context) or misused_type(node, context):
             return
@@ -89,10 +93,10 @@ def _upgrade(node: Node, gap: Gap, dtype: DataType, context: Context) -> str:
 
 def _fix(node: Node, index: int, dtype: DataType, context: Context) -> Fix | Declined:
     kind, chosen = node.op_type, data_operands(node, index)
-    if dtype == DataType.INT8:
+    if dtype == DataType.INT8 or kind.startswith("Random"):
         return widening(node, dtype, context)
-    if kind == "Range" and dtype in (FLOAT, DataType.DOUBLE):
-        return _whole_range(node, context)
+    if kind == "Mod" or (kind == "Range" and dtype in (FLOAT, DataType.DOUBLE)):
+        return context.lowering(node) or Declined("nothing spells it in other operators")
     if kind == "Pow" and index == 1:
         return safe(lambda op: _float_exponent(op, node), "cast the exponent")
     wide = (
@@ -137,21 +141,3 @@ def _rounded_power(op: Ops, node: Node) -> Value:
     power = op.Pow(widened(op, base, FLOAT), widened(op, exponent, FLOAT))
     # A GPU's power of whole numbers may fall just short of the whole result.
     return op.Mul(power, 1 + 2**-22) if bounds(exponent, op.context).whole else power
-
-
-def _whole_range(node: Node, context: Context) -> Fix | Declined:
-    """PyTorch's arange casts its sizes to the type of the result."""
-    if not all(bounds(value, context).whole for value in operands(node, 3)):
-        return Declined("its start, limit or step may be a fraction")
-
-    def as_integer(op: Ops, value: Value) -> Value:
-        source = value.producer()
-        if source is not None and source.op_type == "Cast" and not context.is_constant(value):
-            value = operands(source, 1)[0]
-        return widened(op, value, DataType.INT64)
-
-    def rewrite(op: Ops) -> Value:
-        """Count in integers, then cast."""
-        return op.cast(op.Range(*(as_integer(op, value) for value in operands(node, 3))), node.outputs[0])
-
-    return safe(rewrite)

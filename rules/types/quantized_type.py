@@ -67,7 +67,7 @@ def quantized_type_outside_qdq(context: Context) -> Iterator[Problem]:
             yield rejected(
                 node,
                 f"{context.target} takes {subject} only in QuantizeLinear and DequantizeLinear",
-                help="Dequantise it first, or store plain numbers as int32 or float32. No upgrade cures this.",
+                help="Dequantise it first, or keep plain numbers in int32. No upgrade cures this.",
                 fix=_fix(node, dtype, context),
                 severity=severity,
                 evidence=evidence(context),
@@ -90,10 +90,10 @@ def misused_type(node: Node, context: Context) -> tuple[DataType, str, Severity]
             return dtype, name_of(dtype), "error"
         if dtype == INT8 and context.is_weights(value) and node.op_type not in ("Shape", "Size"):
             return dtype, "an int8 constant", "warning" if context.target.within("..7.2") else "error"
-    if context.target.product == "classic" and not is_same and not _feeds_dequantize(node):
-        if any(dtype == INT8 and value not in context.shared(quantized_values) for value, dtype in found):
-            return INT8, "int8", "warning"
-    return None
+    if context.target.product == "rtx" or is_same or _feeds_dequantize(node):
+        return None
+    is_loose = any(dtype == INT8 and value not in context.shared(quantized_values) for value, dtype in found)
+    return (INT8, "int8", "warning") if is_loose else None
 
 
 def _makes_zero_point(node: Node) -> bool:

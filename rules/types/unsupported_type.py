@@ -131,7 +131,7 @@ def _problem(
     return rejected(
         where,
         f"{context.target} has no {name_of(dtype)}{role}",
-        help=f"{_ORIGINS.get(dtype, '')} {upgrade} Export with float32, float16, int32 or bool instead.".strip(),
+        help=f"{_ORIGINS.get(dtype, '')} {upgrade} Export with float32, int32 or bool.".strip(),
         fix=fix,
         evidence=evidence(context),
     )

@@ -1,5 +1,7 @@
 """Rewrite a node so that it computes in a type that the target has."""
 
+from typing import Any
+
 import numpy as np
 
 from onnxdoctor.rule_api import (
@@ -39,9 +41,11 @@ def widening(node: Node, dtype: DataType, context: Context) -> Fix | Declined:
         return Declined(f"no other type holds a {name}; do that part outside the model")
     if dtype.is_floating_point() and dtype.bitwidth <= 8 and not _only_reads_constants(node, dtype, context):
         return Declined(f"no other type rounds as {name} does")
+    if kind.startswith("Random"):
+        return Declined("another type would draw other numbers; draw in float32, and cast")
     if kind in _CASTS:
         return _cast(node, dtype, context)
-    wide = _carrier(node, dtype)
+    wide = _carrier(node, dtype, context)
     if wide is None:
         return Declined(f"what {kind} gives depends on the type being {name}")
     chosen = [index for index, value in enumerate(node.inputs) if context.dtype(value) == dtype]
@@ -59,7 +63,7 @@ def widening(node: Node, dtype: DataType, context: Context) -> Fix | Declined:
 def computed_in(op: Ops, node: Node, chosen: list[int], old: DataType, wide: DataType) -> list[Value]:
     """The node again, with the `chosen` inputs as `wide`, and its outputs as they were."""
     inputs = [v and (widened(op, v, wide) if i in chosen else v) for i, v in enumerate(node.inputs)]
-    changes: dict[str, object] = {"dtype": int(wide)} if attribute(node, "dtype") == old else {}
+    changes: dict[str, Any] = {"dtype": int(wide)} if attribute(node, "dtype") == old else {}
     if node.op_type == "ConstantOfShape":
         changes["value"] = attribute(node, "value").numpy().astype(wide.numpy())
     if node.op_type == "BitShift":
@@ -88,14 +92,14 @@ def _only_reads_constants(node: Node, dtype: DataType, context: Context) -> bool
     return bool(given) and all(context.is_constant(v) or (v and is_restored(v)) for v in given)
 
 
-def _carrier(node: Node, dtype: DataType) -> DataType | None:
+def _carrier(node: Node, dtype: DataType, context: Context) -> DataType | None:
     kind = node.op_type
     if dtype.is_floating_point():
         return None if kind == "BitCast" else DataType.FLOAT
     if kind in _ARITHMETIC or attribute(node, "reduction", "none") != "none":
-        return integer_for(dtype)
+        return integer_for(dtype, context)
     if kind in MOVES | CHOOSES | _LOOKS | _SOURCES or kind == "Pow":
-        return DataType.FLOAT if dtype.bitwidth <= 16 else DataType.INT64
+        return DataType.FLOAT if dtype.bitwidth <= 16 else integer_for(dtype, context)
     return None
 
 
@@ -113,7 +117,7 @@ def _cast(node: Node, dtype: DataType, context: Context) -> Fix | Declined:
         value = source
         if old == dtype:
             is_small = old.is_floating_point() or (old.bitwidth <= 16 and new.is_floating_point())
-            value = widened(op, source, DataType.FLOAT if is_small else integer_for(old))
+            value = widened(op, source, DataType.FLOAT if is_small else integer_for(old, context))
         return restored(op, value, new)
 
     return _judged(safe(rewrite, f"do without {name_of(dtype)}"), node, dtype, context)
@@ -137,8 +141,8 @@ def _judged(fix: Fix, node: Node, dtype: DataType, context: Context) -> Fix:
 def _ignores_sign(node: Node, context: Context) -> bool:
     if node.op_type in _CASTS:
         types = [context.dtype(node.inputs[0]), context.dtype(node.outputs[0])]
-        is_same_width = all(dtype and (dtype.is_integer() or dtype == DataType.BOOL) for dtype in types)
-        return is_same_width and (has_int64(context) or DataType.INT64 not in types[1:])
+        are_whole = all(dtype and (dtype.is_integer() or dtype == DataType.BOOL) for dtype in types)
+        return are_whole and (has_int64(context) or types[1] not in (DataType.INT64, DataType.UINT64))
     if node.op_type == "BitShift":
         return _distance(node, context) is not None
     reduces = attribute(node, "reduction") in ("max", "min")
@@ -155,7 +159,7 @@ def _distance(node: Node, context: Context) -> int | None:
 def _shifted(op: Ops, node: Node, x: Value | None, by: Value | None, dtype: DataType) -> Value:
     assert x is not None
     direction, distance = attribute(node, "direction"), _distance(node, op.context)
-    width = min(64 if has_int64(op.context) else 32, integer_for(dtype).bitwidth)
+    width = integer_for(dtype, op.context).bitwidth
     if distance is None or dtype.is_signed():
         return op.BitShift(x, by, direction=direction)
     if distance >= dtype.bitwidth:
