@@ -166,6 +166,13 @@ ROWS = [
         given("dtype", lambda dtype: dtype not in (DataType.FLOAT, DataType.FLOAT16)),
         "Draw float32 numbers, and cast them.",
     ),
+    Attribute(
+        "BlackmanWindow HammingWindow HannWindow",
+        "rtx",
+        "an output_datatype other than float32",
+        given("output_datatype", lambda dtype: dtype != DataType.FLOAT),
+        "Make a float32 window, and cast it.",
+    ),
     OperandShape(
         "RandomNormalLike RandomUniformLike",
         "rtx",

@@ -124,6 +124,13 @@ ROWS = [
         "ONNX allows that along `axis`. Scatter into a longer tensor and slice it, or scatter in parts.",
     ),
     OperandShape(
+        "GatherND",
+        "rtx",
+        "indices whose last axis is dynamic",
+        dynamic(1, slice(-1, None)),
+        "That axis sets the rank of the result. Give it a fixed length.",
+    ),
+    OperandShape(
         "GatherElements",
         "8.0",
         "a dynamic shape",

@@ -42,6 +42,13 @@ ROWS = [
         f"{_EVAL} A layer with `track_running_stats=False` is exported so regardless. Clearing the "
         "attribute changes the result.",
     ),
+    OperandShape(
+        "BatchNormalization",
+        "8.0.., rtx",
+        "statistics for each position (spatial=0)",
+        ranked(lambda rank: rank > 1, 1),
+        "MXNet's exporter wrote that form. Spell it out with Sub, Mul and Add.",
+    ),
     Output(
         "BatchNormalization",
         "11.., rtx",

@@ -13,10 +13,20 @@ _ACTIVATIONS = {
 """Those that the parser knows, each with the alpha and beta that it assumes."""
 
 
+def _activation_count(node: Node) -> int:
+    directions = 2 if attribute(node, "direction") == "bidirectional" else 1
+    return directions * {"RNN": 1, "GRU": 2, "LSTM": 3}[node.op_type]
+
+
+def _drop_spare_activations(node: Node, _: Context) -> Fix:
+    names = attribute(node, "activations")[: _activation_count(node)]
+    return safe(lambda op: op.copy(node, activations=names), "drop those of the absent direction")
+
+
 def _directions_differ(node: Node, _: Context) -> bool:
     if attribute(node, "direction") != "bidirectional":
         return False
-    count = 2 * {"RNN": 1, "GRU": 2, "LSTM": 3}[node.op_type]
+    count = _activation_count(node)
     names = attribute(node, "activations", ["Tanh"] * count)
     columns = [names]
     for index, key in enumerate(("activation_alpha", "activation_beta")):
@@ -45,6 +55,14 @@ ROWS = [
         "an activation that the parser does not know",
         given("activations", lambda names: any(name not in _ACTIVATIONS for name in names)),
         "Affine is missing, and the names are case-sensitive.",
+    ),
+    Attribute(
+        _CELLS,
+        "rtx-1.7..",
+        "activations for a direction that it lacks",
+        lambda node, _: len(attribute(node, "activations", [])) > _activation_count(node),
+        "ONNX's own default for RNN lists two. Keep those of the first direction.",
+        cure=_drop_spare_activations,
     ),
     Attribute(
         _CELLS,

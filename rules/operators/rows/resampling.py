@@ -1,6 +1,6 @@
 """Resize, Upsample, GridSample and Pad."""
 
-from onnxdoctor.rule_api import Context, Node, Value, attribute, operand
+from onnxdoctor.rule_api import Context, Fix, Node, Ops, Value, attribute, is_static, operand, safe
 
 from ..restriction import ALL, Attribute, OperandShape, Test, given, ranked
 
@@ -70,6 +70,28 @@ def _sizes_outside(node: Node, context: Context) -> bool:
 def has_partial_axes(node: Node, context: Context) -> bool:
     rank = context.rank(operand(node, 0))
     return bool(rank and _axes(node, rank) != list(range(rank)))
+
+
+def _leaves_a_dynamic_axis(node: Node, context: Context) -> bool:
+    # The parser fills stored sizes up with the input's, and takes a dynamic one for a length of -1.
+    shape = context.shape(operand(node, 0)) or ()
+    others = [size for axis, size in enumerate(shape) if axis not in _axes(node, len(shape))]
+    return context.is_weights(operand(node, 3)) and not is_static(tuple(others))
+
+
+def _size_every_axis(node: Node, context: Context) -> Fix | None:
+    x, sizes = node.inputs[0], context.entries(node.inputs[3])
+    if x is None or sizes is None or attribute(node, "keep_aspect_ratio_policy", "stretch") != "stretch":
+        return None
+    rank = context.rank(x) or 0
+    wanted = dict(zip(_axes(node, rank), sizes))
+
+    def resize(op: Ops) -> list[Value]:
+        """Give a size for every axis."""
+        every = op.vector(*(wanted[axis] if axis in wanted else op.size(x, axis) for axis in range(rank)))
+        return op.copy(node, [x, None, None, every], axes=None)
+
+    return None if operand(node, 1) else safe(resize)
 
 
 def _padded_axes(node: Node, context: Context) -> list[int]:
@@ -176,6 +198,14 @@ ROWS = [
         "a keep_aspect_ratio_policy other than stretch",
         given("keep_aspect_ratio_policy", lambda policy: policy != "stretch"),
         "Work out the final sizes, and pass those.",
+    ),
+    Attribute(
+        "Resize",
+        "10.0.., rtx",
+        "constant `sizes` for some `axes`, while another axis is dynamic",
+        _leaves_a_dynamic_axis,
+        "Give a size for every axis, taking the dynamic ones from a Shape node.",
+        cure=_size_every_axis,
     ),
     OperandShape(
         "GridSample",
