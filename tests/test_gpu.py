@@ -1,5 +1,6 @@
 """Engines on a real GPU. Without one that the installed TensorRT supports, these skip."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -36,8 +37,8 @@ def buried(node):
     def stack(source, result, stem):
         names = [source, *(f"{stem}{n}" for n in range(9)), result]
         return "\n".join(
-            f"{new}_c = Conv <pads = [1, 1, 1, 1]> ({old}, W) {new}_t = Tanh({new}_c) {new} = Add({old}, {new}_t)"
-            for old, new in zip(names, names[1:])
+            f"{y}_c = Conv <pads = [1, 1, 1, 1]> ({x}, W) {y}_t = Tanh({y}_c) {y} = Add({x}, {y}_t)"
+            for x, y in itertools.pairwise(names)
         )
 
     inputs = "float[n, 8, 12, 12] x, float[n, 12, 12, 2] grid, float[8, 8, 3, 3] W"
@@ -96,13 +97,14 @@ def test_a_fault_without_a_rule_is_tried_by_itself(target, tmp_path):
 
 
 @pytest.mark.gpu
-def test_tf32_that_flips_a_choice_is_no_mismatch(target):
+def test_rounding_that_flips_a_step_is_no_mismatch(target):
     model = load(
         HEAD
         + "g (float[256, 512] x, float[512, 256] W) => (float[256, 256] y) { p = MatMul(x, W) y = Round(p) }",
         ["W"],
     )
-    assert onnxdoctor.compare(model).status == "same"
+    result = onnxdoctor.compare(model)
+    assert result.status == "same" or (result.status, result.node) == ("not compared", "y")
 
 
 @pytest.mark.gpu

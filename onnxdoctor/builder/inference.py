@@ -120,7 +120,8 @@ def _dtype(engine: Any, name: str) -> np.dtype[Any]:
 
     kind = engine.get_tensor_dtype(name).name
     unlike = {"FLOAT": np.float32, "BF16": ml_dtypes.bfloat16, "FP8": ml_dtypes.float8_e4m3fn}
-    return np.dtype(unlike.get(kind, kind.lower()))
+    dtype: np.dtype[Any] = np.dtype(unlike.get(kind, kind.lower()))
+    return dtype
 
 
 def _unpacked(result: Any, dtype: np.dtype[Any]) -> Array:

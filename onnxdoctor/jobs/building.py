@@ -20,9 +20,10 @@ from ..targets import find_target
 from ..targets.installed import HOW_TO_INSTALL, Builder
 from .checking import every_rule, findings_for, open_model, path_of
 from .diagnosing import UNEXPLAINED, build_findings
-from .running import Built, compare_engine
+from .running import compare_engine
 from .searching import Search
 from .staging import stage
+from .trying import Built
 
 _SEARCH_SECONDS = 30
 

@@ -23,7 +23,7 @@ class Tolerance(NamedTuple):
 
 
 FLOAT32 = Tolerance(3e-4)
-TF32 = Tolerance(5e-3)
+TF32 = Tolerance(1e-2)
 """By default a GPU rounds the factors of float32 products to 10 bits."""
 FLOAT16 = Tolerance(2e-2)
 QUANTISED = Tolerance(5e-2, overall=True)

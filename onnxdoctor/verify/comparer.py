@@ -44,8 +44,8 @@ class Comparer:
     """Runs the first of `originals` that works, once, and holds other models against its results."""
 
     _other = "this model"
-    mismatch: tuple[Feeds, str] | None = None
-    """The sample and the output for which a comparison has failed."""
+    mismatch: tuple[Feeds, Difference] | None = None
+    """The sample for which a comparison has failed, and how."""
 
     def __init__(self, model: ir.Model, originals: Iterable[Original], settings: Settings) -> None:
         self._settings, self._graph = settings, model.graph
@@ -146,7 +146,7 @@ class Comparer:
             shapes.append({name: array.shape for name, array in feeds.items()})
             largest, empty = max(largest, found.largest), empty and trimmed.empty
             if differs := found.excess > 1:
-                self.mismatch = feeds, found.output
+                self.mismatch = feeds, found
                 where = ", ".join(f"{name} {show(shape)}" for name, shape in shapes[-1].items())
                 detail = f"'{found.output}' {found.description}" + (f", for {where}" if where else "")
                 break

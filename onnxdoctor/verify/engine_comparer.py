@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 import onnx_ir as ir
 
+from ..child import ChildError
 from ..model.weights import Array
 from ..settings import Settings
 from . import sessions
+from .closeness import Tolerance, difference
 from .comparer import Comparer, Original
 from .samples import Feeds
 
 RunEngine = Callable[[Path, Feeds], Mapping[str, Array]]
+_MAGNIFIED = 10
 _NARROWED = {("float64", "float32"), ("int64", "int32")}
 
 
@@ -34,6 +37,25 @@ class EngineComparer(Comparer):
     def count(self) -> int:
         """Of the samples on which the model runs."""
         return len(self._cases)
+
+    def magnifies(self, tolerance: Tolerance, rounded: list[str]) -> bool:
+        """Whether errors within the tolerance, in the inputs that are named, become far larger ones."""
+        rng = np.random.default_rng(0)
+        for feeds, expected in self._cases * 3:
+            noisy = {
+                name: np.asarray(
+                    array * (1 + tolerance.relative * rng.uniform(-1, 1, array.shape)), array.dtype
+                )
+                for name in rounded
+                if (array := feeds[name]).dtype.kind not in "iub"
+            }
+            try:
+                actual = self._run(self._original.runner, self._original.path, feeds | noisy)
+            except ChildError:
+                return False
+            if difference(expected, actual, tolerance).excess > _MAGNIFIED:
+                return True
+        return False
 
     def _samples(self, model: ir.Model) -> Iterator[Feeds]:
         yield from self._given

@@ -1,0 +1,55 @@
+"""Engines for a model and for pieces of it, held against onnxruntime."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx_ir as ir
+
+from ..builder.device import run_engine
+from ..builder.run import Profile, run_builder
+from ..model.document import Document
+from ..model.facts import Facts
+from ..settings import Settings
+from ..targets.installed import Builder
+from ..verify.closeness import TF32, Tolerance, may_use_tf32, tolerance_for
+from ..verify.engine_comparer import EngineComparer
+from ..verify.samples import Feeds
+from .staging import Stage
+
+
+@dataclass(frozen=True)
+class Built:
+    builder: Builder
+    document: Document
+    path: Path
+    profile: Profile
+    shape_inputs: Sequence[str]
+    engine: Path
+
+
+class Bench:
+    def __init__(self, built: Built, settings: Settings, scratch: Stage) -> None:
+        self.built, self.settings, self.scratch = built, settings, scratch
+        self.facts = Facts(built.document.model)
+        self.exact_tolerance = tolerance_for(built.document.model, self.facts)
+
+    def tolerance(self, model: ir.Model) -> Tolerance:
+        """For the model, or for a piece of it."""
+        return max(self.exact_tolerance, TF32) if may_use_tf32(model) else self.exact_tolerance
+
+    def build(self, path: Path, profile: Profile, *, tf32: bool = True) -> Path | None:
+        engine = self.scratch.path(".engine")
+        answer = run_builder(self.built.builder, path, profile, self.settings, engine, tf32=tf32)
+        return engine if answer.stage == "ok" else None
+
+    @contextlib.contextmanager
+    def comparer(self, model: ir.Model, path: Path, samples: list[Feeds]) -> Iterator[EngineComparer]:
+        run = functools.partial(run_engine, self.built.builder, seconds=self.settings.timeout)
+        comparer = EngineComparer(model, path, samples, run, self.settings)
+        try:
+            yield comparer
+        finally:
+            comparer.close()
