@@ -23,7 +23,8 @@ from .verdict import FUSED, has_own_plugin, lacks, microsoft, tokens_differ, unk
     "unfuse-rotary-embedding",
     ops=microsoft("RotaryEmbedding", "GemmaRotaryEmbedding"),
     explains=[
-        unknown_in_log("RotaryEmbedding", "GemmaRotaryEmbedding"),
+        unknown_in_log("GemmaRotaryEmbedding"),
+        r"(op|plugin|Op type):? RotaryEmbedding\b",
         r"cosCache has type Int\d+",
         r"num_heads attribute is required for 3D input",
         r"positionIds has rank",
