@@ -5,14 +5,12 @@ import numpy as np
 from onnxdoctor.rule_api import (
     Context,
     DataType,
-    Declined,
     Fix,
     Node,
     Ops,
     Value,
     attribute,
     lowering,
-    op_id,
     operands,
     safe,
 )
@@ -151,30 +149,3 @@ def clip(node: Node, context: Context) -> Fix:
         return y
 
     return safe(rewrite)
-
-
-@lowering("Range")
-def float_range(node: Node, context: Context) -> Fix | None:
-    start, limit, delta = operands(node, 3)
-    dtype = dtype_of(context, start)
-    if not dtype.is_floating_point():
-        return None
-    sources = [_integer_behind(context, value) for value in (start, limit, delta)]
-    if any(source is None for source in sources):
-        raise Declined("its bounds are fractions, or may be")
-
-    def rewrite(op: Ops) -> Value:
-        """Count in integers, and cast the result."""
-        bounds = [op.cast(each, DataType.INT64) if isinstance(each, Value) else each for each in sources]
-        return op.cast(op.Range(*bounds), dtype)
-
-    return safe(rewrite)
-
-
-def _integer_behind(context: Context, value: Value) -> Value | int | None:
-    """The whole number that a float holds, as in `torch.arange(height, dtype=torch.float)`."""
-    if (known := context.constant(value, 1)) is not None:
-        return int(known.item()) if float(known.item()).is_integer() else None
-    cast = value.producer()
-    source = cast.inputs[0] if cast is not None and op_id(cast) == "Cast" else None
-    return source if context.dtype(source) in (DataType.INT32, DataType.INT64) else None

@@ -39,26 +39,24 @@ def padded(
 
 
 def _joined(op: Ops, x: Value, axis: int, begin: int, end: int, fill: Value) -> Value:
-    if min(begin, end) < 0:
-        x = op.Slice(x, [max(-begin, 0)], [end if end < 0 else END], [axis])
     lengths = sizes(op, x)
 
     def block(width: int) -> list[Value]:
         return [op.Expand(fill, op.vector(*lengths[:axis], width, *lengths[axis + 1 :]))] if width > 0 else []
 
-    return op.Concat(*block(begin), x, *block(end), axis=axis) if max(begin, end) > 0 else x
+    y = op.Concat(*block(begin), x, *block(end), axis=axis) if max(begin, end) > 0 else x
+    return op.Slice(y, [max(-begin, 0)], [end if end < 0 else END], [axis]) if min(begin, end) < 0 else y
 
 
 def _gathered(op: Ops, x: Value, axis: int, begin: Value, end: Value, mode: str, fill: Value) -> Value:
     length = op.size(x, axis)
-    first = at_least(op, op.Sub(0, begin), 0)
+    wanted = op.Sub(op.arange(op.Add(length, op.Add(begin, end))), begin)
+    if mode == "constant":
+        y = op.Gather(x, folded(op, extended(op, wanted, length, "edge")), axis=axis)
+        return op.Where(along(op, is_inside(op, wanted, length), axis, rank_of(op.context, x)), y, fill)
+    first = at_least(op, op.Sub(0, begin), 0)  # what is cropped is not reflected or repeated
     kept = op.Sub(op.Sub(length, first), at_least(op, op.Sub(0, end), 0))
-    wanted = op.Sub(op.arange(op.Add(length, op.Add(begin, end))), at_least(op, begin, 0))
-    source = op.Add(first, extended(op, wanted, kept, "edge" if mode == "constant" else mode))
-    y = op.Gather(x, folded(op, source), axis=axis)
-    if mode != "constant":
-        return y
-    return op.Where(along(op, is_inside(op, wanted, kept), axis, rank_of(op.context, x)), y, fill)
+    return op.Gather(x, folded(op, op.Add(first, extended(op, op.Sub(wanted, first), kept, mode))), axis=axis)
 
 
 @lowering("Pad")

@@ -28,7 +28,6 @@ from .common import (
     product,
     rank_of,
     remainder,
-    reshape,
     sizes,
     widened,
 )
@@ -103,21 +102,23 @@ def summing_pool(node: Node, context: Context) -> Fix:
                 y = op.Div(y, along(op, count, axis, len(windows) + 2))
         return op.cast(y if is_mean else root(op, y, p), x)
 
-    if is_mean and attribute(node, "count_include_pad", 0) and _may_overhang(node, context, windows):
+    if is_mean and attribute(node, "count_include_pad", 0) and _is_divisor_disputed(node, context, windows):
         return unsafe(
             rewrite,
-            "gather and average; like onnxruntime and PyTorch, and unlike ONNX's evaluator, "
+            "gather and average; like onnxruntime, and unlike ONNX's evaluator, "
             "it does not count what ceil_mode adds beyond the padding",
         )
     return safe(rewrite)
 
 
-def _may_overhang(node: Node, context: Context, windows: dict[int, Window]) -> bool:
+def _is_divisor_disputed(node: Node, context: Context, windows: dict[int, Window]) -> bool:
     def fits(length: int | None, w: Window) -> bool:
         return w.stride == 1 or (length is not None and (length + w.begin + w.end - w.span) % w.stride == 0)
 
     if not attribute(node, "ceil_mode", 0) or attribute(node, "auto_pad", "").startswith("SAME"):
         return False
+    if all(w.dilation == 1 for w in windows.values()):
+        return False  # PyTorch, which exports these and has no dilation, sides with onnxruntime
     return not all(fits(context.static_size(node.inputs[0], axis), w) for axis, w in windows.items())
 
 
@@ -133,56 +134,3 @@ def global_pool(node: Node, context: Context) -> Fix | None:
         return (op.ReduceMax if node.op_type == "GlobalMaxPool" else op.ReduceMean)(x, axes)
 
     return safe(rewrite) if axes else None
-
-
-@lowering("MaxUnpool")
-def max_unpool(node: Node, context: Context) -> Fix:
-    x, indices, shape = operands(node, 3)
-    windows = _windows(node, context)
-    if "ScatterElements" not in context.target.ops:
-        raise Declined(f"it needs ScatterElements, which {context.target} lacks")
-
-    def rewrite(op: Ops) -> Value:
-        """Scatter the values into zeros."""
-        lengths = sizes(op, x)
-        for axis, w in windows.items():
-            grown = op.Add(op.Mul(lengths[axis], w.stride), w.kernel - w.stride - w.begin - w.end)
-            lengths[axis] = grown
-        if shape is not None:
-            lengths = [op.Gather(shape, [axis]) for axis in range(len(lengths))]
-        zeros = op.Expand(op.constant(0, context.dtype(x)), product(op, lengths))
-        flat = op.ScatterElements(zeros, op.Reshape(indices, [-1]), op.Reshape(x, [-1]))
-        return reshape(op, flat, *lengths)
-
-    return safe(rewrite)
-
-
-@lowering("Col2Im")
-def col2im(node: Node, context: Context) -> Fix:
-    x, image, block = operands(node, 3)
-    count = context.static_size(block, 0) or context.static_size(image, 0)
-    if count is None:
-        raise Declined("its number of axes is not known")
-    windows = windows_of(node, [1] * count)
-    dtype_of(context, x)
-
-    def rewrite(op: Ops) -> Value:
-        """Gather what falls on each pixel and sum it, one axis at a time."""
-        lengths, kernel = ([folded(op, op.Gather(v, [i])) for i in range(count)] for v in (image, block))
-        blocks = []
-        for n, k, w in zip(lengths, kernel, windows):
-            room = op.Sub(op.Add(n, w.begin + w.end + w.dilation - 1), op.Mul(k, w.dilation))
-            blocks.append(folded(op, op.Add(op.Div(room, w.stride), 1)))
-        y = op.Reshape(widened(op, x), op.vector(-1, *kernel, *blocks))
-        y = op.Transpose(y, perm=[0, *(1 + i + half for i in range(count) for half in (0, count))])
-        y = op.Reshape(y, op.vector(0, *map(op.Mul, kernel, blocks)))
-        for axis, (n, k, number, w) in enumerate(zip(lengths, kernel, blocks, windows), 1):
-            start = op.Sub(op.Unsqueeze(op.Add(op.arange(n), w.begin), [1]), op.Mul(op.arange(k), w.dilation))
-            which = op.Div(start, w.stride)
-            lands = op.And(op.Equal(op.Mul(which, w.stride), start), is_inside(op, which, number))
-            table = op.Where(lands, op.Add(op.Mul(op.arange(k), number), which), -1)
-            y = op.ReduceSum(gathered(op, y, table, axis, 0), [axis + 1], keepdims=0)
-        channels = op.Div(op.size(x, 1), product(op, kernel))
-        return op.cast(reshape(op, y, op.size(x, 0), channels, *lengths), x)
-
-    return safe(rewrite)

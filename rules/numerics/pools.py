@@ -37,6 +37,8 @@ def average_pool_divisor(node: Node, context: Context) -> Iterator[Problem]:
     """
     if not (attribute(node, "ceil_mode") and attribute(node, "count_include_pad")):
         return
+    if any(dilation != 1 for dilation in attribute(node, "dilations", [])):
+        return  # TensorRT refuses it, and so computes nothing
     windows = windows_of(node)
     lengths = [context.static_size(node.inputs[0], axis + 2) for axis in range(len(windows))]
     pairs = list(zip(windows, lengths))

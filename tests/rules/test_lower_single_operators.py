@@ -70,6 +70,7 @@ PADS = [
         for mode in ("constant", "edge", "reflect")
     ),
     case("Pad", IMAGE, [3, 5, 0, 2], None, [-1, 2], mode="wrap", opset=19),
+    case("Pad", floats(3), [-4, 2]),
     case("Pad", floats("N", 3), pads=[1, 0, 2, 2], value=1.5, opset=9),
     case("Pad", bools("N", 3), [1, 2], np.True_, [1], opset=18, **RTX),
     case("CenterCropPad", IMAGE, [8, 3], axes=[2, -1], opset=18),
@@ -152,7 +153,15 @@ SCATTERS = [
 GRID = floats("N", 3, "M", 2)
 SAMPLES = [
     *(
-        case("GridSample", IMAGE, GRID, mode=mode, padding_mode=padding, align_corners=aligned, opset=16)
+        case(
+            "GridSample",
+            IMAGE if padding == "zeros" else floats(2, 2, 5, 6),
+            GRID if padding == "zeros" else floats(2, 3, 9, 2),
+            mode=mode,
+            padding_mode=padding,
+            align_corners=aligned,
+            opset=16,
+        )
         for mode, padding, aligned in [
             ("bilinear", "zeros", 0),
             ("bilinear", "reflection", 1),
@@ -162,7 +171,7 @@ SAMPLES = [
             ("bicubic", "reflection", 0),
         ]
     ),
-    case("GridSample", VOLUME, floats("N", 2, 3, 2, 3, scale=0.7), opset=20),
+    case("GridSample", floats(2, 2, 3, 5, 4), floats(2, 2, 3, 2, 3, scale=0.7), opset=20),
     case("AffineGrid", floats(2, 2, 3), [2, 1, 4, 5], opset=20),
     case("AffineGrid", floats(2, 3, 4), [2, 1, 3, 4, 5], opset=20, align_corners=1),
     *(
@@ -404,20 +413,21 @@ def test_indices_repeated_by_expand_share_one_matrix_of_pairs():
     assert "MatMul" in {node.op_type for node in fixed.graph.node}
 
 
-def test_a_float_range_up_to_a_size_counts_in_integers():
-    model = """<ir_version: 8, opset_import: ["": 11]>
-    g (float[H] x) => (float[H] y) <float zero = {0}, float one = {1}> {
-        size = Size(x)
-        limit = Cast <to=1> (size)
-        steps = Range(zero, limit, one)
-        y = Add(x, steps)
-    }"""
-    result = onnxdoctor.fix(load(model), target="8.0")
-    assert result.ok and result.comparison.status == "same"
-
-
 def test_removing_a_dropout_that_trains_is_unsafe_and_not_compared():
     model, _ = make_case("Dropout", [floats(3, 4), np.float32(0.5), np.True_], 13, 1, {})
     assert not onnxdoctor.fix(model, **RTX).fixed
     result = onnxdoctor.fix(model, unsafe=True, **RTX)
     assert result.build.ok and result.comparison.status == "not compared"
+
+
+@pytest.mark.parametrize("target", ["7.1.3", "8.0", "rtx-1.7"])
+def test_pooling_and_unpooling_as_in_segnet(target):
+    model = """<ir_version: 7, opset_import: ["": 11]>
+    g (float[N,3,H,W] x) => (float[N,3,H,W] y) {
+        pooled, where = MaxPool <kernel_shape=[2,2], strides=[2,2]> (x)
+        changed = Tanh(pooled)
+        shape = Shape(x)
+        y = MaxUnpool <kernel_shape=[2,2], strides=[2,2]> (changed, where, shape)
+    }"""
+    result = onnxdoctor.fix(load(model), target=target, dims=["N=1:2:3", "H=4:7:10", "W=4:6:9"])
+    assert result.ok and result.comparison.status == "same" and result.build.ok
