@@ -25,6 +25,14 @@ def trim(padded: Sequence[Padded], expected: Mapping[str, Any], actual: Mapping[
         if each.count in expected or np.size(got.get(each.count, ())) != 1:
             continue  # the original is padded alike
         count = int(np.asarray(got[each.count]).item())
+        for name, axes in each.outputs.items():
+            if (
+                count == len(axes) == 1
+                and 0 <= axes[0] <= np.ndim(want.get(name, 0)) == np.ndim(got.get(name, 0)) - 1
+            ):
+                want[name] = np.expand_dims(
+                    want.get(name, 0), axes[0]
+                )  # the original squeezes a single entry
         places = [
             (name, axis)
             for name, axes in each.outputs.items()

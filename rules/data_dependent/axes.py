@@ -23,9 +23,15 @@ class Axis:
     size: Size
     """Stands for the number of valid entries, in shapes."""
     parents: list["Axis"] = field(default_factory=list)
-    packed: bool = True
     outputs: dict[Value, list[int]] = field(default_factory=dict)
     """The outputs of the model that have this axis, and where."""
+
+    @property
+    def packed(self) -> bool:
+        return True
+
+    def pack(self) -> None:
+        """Ask for the valid entries to come first."""
 
 
 @dataclass(eq=False, kw_only=True)
@@ -36,6 +42,7 @@ class Selection(Axis):
     shape: Shape
     """Of the mask."""
     mask: Make
+    in_place: bool = True
     exposed: bool = False
     """It decides the size of an output."""
     sorted: bool = False
@@ -47,6 +54,36 @@ class Selection(Axis):
     """Set where there is not room for every entry of the mask."""
     exact_cap: bool = True
     """The capacity is the cap, even where the mask is smaller."""
+
+    @property
+    def packed(self) -> bool:
+        return not self.in_place
+
+    def pack(self) -> None:
+        self.in_place = False
+
+
+@dataclass(eq=False, kw_only=True)
+class Repeat(Axis):
+    """Several entries for each of its one parent's, as when selected rows are flattened."""
+
+    times: Dim
+    make_times: Make
+
+    @property
+    def packed(self) -> bool:
+        return self.parents[0].packed
+
+    def pack(self) -> None:
+        self.parents[0].pack()
+
+
+@dataclass(eq=False, kw_only=True)
+class Rest(Axis):
+    """What its one parent leaves of an ordinary size: the filler of a model that pads by itself."""
+
+    whole: Dim
+    make_whole: Make
 
 
 @dataclass(eq=False, kw_only=True)
@@ -71,7 +108,7 @@ def selections(axis: Axis) -> Iterator[Selection]:
         each = pending.pop()
         if isinstance(each, Selection):
             yield each
-        elif not (isinstance(each, Least) and each.limits):
+        elif not (isinstance(each, Rest) or (isinstance(each, Least) and each.limits)):
             pending += each.parents
 
 
@@ -99,4 +136,7 @@ class Indices:
 
     def moved(self) -> "Indices":
         """After rows were picked or reordered."""
-        return Indices(tuple(each and Index(each.extent) for each in self.columns), self.along)
+        return Indices(
+            tuple(Index(each.extent) if each and each != STEADY else None for each in self.columns),
+            self.along,
+        )

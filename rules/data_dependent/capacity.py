@@ -2,7 +2,7 @@
 
 from onnxdoctor.rule_api import Dim, Size, volume
 
-from .axes import Axis, Least, Selection, Sum
+from .axes import Axis, Least, Repeat, Rest, Selection, Sum
 from .trace import Trace
 
 TOP_K_LIMIT = 3840
@@ -22,6 +22,10 @@ def most(trace: Trace, dim: Dim, *, capped: bool = True) -> Dim:
             return axis.cap
         return volume(most(trace, each, capped=capped) for each in axis.shape)
     bounds = [most(trace, parent.size, capped=capped) for parent in axis.parents]
+    if isinstance(axis, Rest):
+        return axis.whole
+    if isinstance(axis, Repeat):
+        return bounds[0] * axis.times
     if isinstance(axis, Sum):
         return sum((bound * factor for bound, factor in zip(bounds, axis.factors)), axis.extra)
     assert isinstance(axis, Least)
@@ -57,7 +61,8 @@ def set_caps(trace: Trace) -> None:
         if by_top_k:
             cap = min(cap if axis.exposed or isinstance(bound, Size) else TOP_K_LIMIT, TOP_K_LIMIT)
         if isinstance(bound, Size) or bound > cap:
-            axis.cap, axis.packed, axis.exact_cap = cap, True, by_top_k or too_many or isinstance(bound, int)
+            axis.pack()
+            axis.cap, axis.exact_cap = cap, by_top_k or too_many or isinstance(bound, int)
 
 
 def _is_affordable(trace: Trace, axis: Selection, bound: Dim) -> bool:

@@ -4,11 +4,12 @@ Where it gives a tensor its size, the padded graph computes it from the capacity
 data, as in a mean, it is computed again from the true count.
 """
 
+import functools
 from typing import Any
 
-from onnxdoctor.rule_api import DataType, Declined, Dim, Node, Size, Value, fresh, op_id, operands, subgraphs
+from onnxdoctor.rule_api import DataType, Declined, Dim, Node, Size, Value, fresh, op_id, operands
 
-from .axes import Make
+from .axes import Make, Rest
 from .padding import Patch
 from .trace import Trace
 
@@ -28,14 +29,16 @@ def length(trace: Trace, node: Node) -> None:
     entries = trace.facts.entries(node.outputs[0])
     if entries is None:
         raise Declined("reads a shape that is not known")
+    if any(isinstance(axis, Rest) for axis in trace.axes(node.inputs[0]).values()):
+        raise Declined("reads the size of a filler")
     if trace.axes(node.inputs[0]):
         _mark(trace, node.outputs[0], entries, {n for d in trace.shape(node.inputs[0]) for n in _names(d)})
 
 
 def arithmetic(trace: Trace, node: Node) -> Patch | None:
     """A node that reads a count, and no tensor with a variable axis."""
-    if subgraphs(node):
-        raise Declined("depends on the number of entries")
+    if _through_float(trace, node):
+        return None
     results = [trace.facts.entries(value) for value in node.outputs]
     if None in results or None in node.inputs:
         if not trace.context.flow.shape_tensors.isdisjoint(node.outputs):
@@ -47,6 +50,29 @@ def arithmetic(trace: Trace, node: Node) -> Patch | None:
     for value, entries in zip(node.outputs, results):
         _mark(trace, value, entries or [], known | (_names(entries[0]) if smallest and entries else set()))
     return None
+
+
+def _through_float(trace: Trace, node: Node) -> bool:
+    """Follow a size that is made a float, perhaps limited, and made an integer again."""
+    x, result = node.inputs[0], node.outputs[0]
+    is_float = trace.facts.dtype(result) in (DataType.FLOAT, DataType.DOUBLE)
+    if result not in trace.context.flow.shape_tensors or trace.facts.shape(result) not in ((), (1,)):
+        return False
+    if not (is_float or (x in trace.floats and trace.facts.entries(result))):
+        return False
+    if op_id(node) in ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze"):
+        (size,) = trace.known_size(x) or [None]
+    else:
+        smallest = _minimum(trace, node)
+        size = trace.least(smallest).size if smallest else None
+    if size not in trace.by_size or trace.facts.dtype(result) == DataType.BOOL:
+        return False
+    trace.counted.add(result)
+    if is_float:
+        trace.floats[result] = size
+    else:
+        trace.facts.assume_entries(result, [size])
+    return True
 
 
 def _mark(trace: Trace, value: Value, entries: list[Any], known: set[str]) -> None:
@@ -68,11 +94,11 @@ def _minimum(trace: Trace, node: Node) -> dict[Dim, Make] | None:
     kind, parts = op_id(node), list(node.inputs)
     if kind == "Clip":
         x, low, high = operands(node, 3)
-        parts = [x, high] if high and (low is None or trace.facts.entries(low) == [0]) else []
+        parts = [x, high] if high and (low is None or trace.known_size(low) == [0]) else []
     elif kind == "Where":
         test = node.inputs[0] and node.inputs[0].producer()
-        compared = [trace.facts.entries(each) for each in test.inputs] if test else []
-        chosen = [trace.facts.entries(each) for each in parts[1:]]
+        compared = [trace.known_size(each) for each in test.inputs] if test else []
+        chosen = [trace.known_size(each) for each in parts[1:]]
         order = {"Less": 1, "LessOrEqual": 1, "Greater": -1, "GreaterOrEqual": -1}.get(
             (test and op_id(test)) or ""
         )
@@ -84,10 +110,12 @@ def _minimum(trace: Trace, node: Node) -> dict[Dim, Make] | None:
     sizes = {
         entry: entry_of(value, position)
         for value in parts
-        for position, entry in enumerate(trace.facts.entries(value) or [None])
+        for position, entry in enumerate(trace.known_size(value) or [None])
     }
-    single = len(trace.facts.entries(node.outputs[0]) or ()) == 1
-    usable = all(isinstance(size, Size) or (size is not None and size >= 0) for size in sizes)
+    single = trace.facts.shape(node.outputs[0]) in ((), (1,))
+    usable = all(
+        size.is_nonnegative() if isinstance(size, Size) else size is not None and size >= 0 for size in sizes
+    )
     followed = [size for size in sizes if trace.varies(size)]
     return sizes if single and usable and followed and set(followed) <= trace.by_size.keys() else None
 
@@ -95,4 +123,10 @@ def _minimum(trace: Trace, node: Node) -> dict[Dim, Make] | None:
 def entry_of(value: Value | None, position: int) -> Make:
     return lambda pad: pad.op.cast(
         pad.op.Gather(pad.op.Reshape(pad.now(value), [-1]), [position]), DataType.INT64
+    )
+
+
+def trailing_volume(value: Value, first: int, rank: int) -> Make:
+    return lambda pad: functools.reduce(
+        pad.op.Mul, [pad.op.size(pad.now(value), p) for p in range(first, rank)]
     )

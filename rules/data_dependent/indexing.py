@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from onnxdoctor.rule_api import DataType, Declined, Node, Shape, Value, attribute, operands, volume
 
-from .axes import STEADY, Axis, Index, Indices, Selection
+from .axes import STEADY, Axis, Index, Indices
 from .layout import carry
 from .padding import Padding, Patch
 from .trace import Trace
@@ -31,13 +31,11 @@ class Lookup:
         self.counted = any(trace.varies(size) and not exact for size, exact in zip(self.sizes, self.exact))
         for size, exact in zip(self.sizes, self.exact):
             if trace.varies(size) and not exact:
-                trace.axis(size).packed = True
-        relative = [bool(index and trace.varies(index.extent)) for index in self.columns]
-        if self.columns[0:1] != [None] or last:
-            if (known.along is None or self.columns is known.columns) and all(
-                exact for exact, each in zip(self.exact, relative) if each
-            ):
-                trace.understood.add(self.indices)
+                trace.axis(size).pack()
+        described = known.along is None or self.columns is known.columns
+        pairs = zip(self.columns, self.exact)
+        if described and all(exact for index, exact in pairs if index and trace.varies(index.extent)):
+            trace.understood.add(self.indices)
 
     @property
     def is_harmless(self) -> bool:
@@ -45,10 +43,10 @@ class Lookup:
         in_range = all(exact or index == STEADY for exact, index in zip(self.exact, self.columns))
         return not self.counted and (in_range or not self.rows)
 
-    def whole(self) -> Selection | None:
+    def whole(self) -> Axis | None:
         """The selection that the indices spell out, if it is in place and covers those axes exactly."""
         axis = next(iter(self.rows.values()), None)
-        if len(self.rows) != 1 or not isinstance(axis, Selection) or axis.packed:
+        if len(self.rows) != 1 or axis is None or axis.packed:
             return None
         wanted = [Index(size, axis, self.sizes, column) for column, size in enumerate(self.sizes)]
         alone = volume(self.trace.shape(self.indices)) == axis.size * len(wanted)
@@ -81,8 +79,8 @@ def gather(trace: Trace, node: Node) -> Patch | None:
     shape, picks = trace.shape(data), trace.shape(indices)
     if node.op_type == "Gather":
         first, depth = attribute(node, "axis", 0) % len(shape), 1
-    elif isinstance(depth := picks[-1], int):  # type: ignore[assignment]
-        first = attribute(node, "batch_dims", 0)
+    elif isinstance(picks[-1], int):
+        first, depth = attribute(node, "batch_dims", 0), picks[-1]
         _same_rows(trace, shape[:first], picks[:first])
         picks = picks[first:-1]
     else:
@@ -151,7 +149,7 @@ def scatter_elements(trace: Trace, node: Node) -> Patch | None:
     trace.settle(node.outputs[0], trace.axes(data), trace.shape(data))
     if position not in lookup.rows:  # padded rows write only to padded rows
         return None if lookup.is_harmless else lambda pad: pad.copy(node, {1: lookup.guarded(pad)})
-    return lambda pad: _with_spare(pad, node, lookup)
+    return lambda pad: _with_spare(pad, node, lookup, pad.data(updates))
 
 
 def scatter_nd(trace: Trace, node: Node) -> Patch | None:
@@ -159,22 +157,32 @@ def scatter_nd(trace: Trace, node: Node) -> Patch | None:
     shape, (*picks, depth) = trace.shape(data), trace.shape(indices)
     if not isinstance(depth, int) or len(trace.shape(updates)) != len(picks) + len(shape) - depth:
         raise Declined("has indices whose depth is not fixed")
-    _same_rows(trace, (*picks, *shape[depth:]), trace.shape(updates))
+    wanted = (*picks, *shape[depth:])
+    # A vector of updates has one entry for each index, wherever it comes from.
+    is_dealt = (
+        len(wanted) == 1
+        and trace.varies(wanted[0])
+        and wanted != trace.shape(updates)
+        and depth == len(shape)
+    )
+    for axis in trace.axes(updates).values() if is_dealt else ():
+        axis.pack()
+    _same_rows(trace, wanted, wanted if is_dealt else trace.shape(updates))
     lookup = Lookup(trace, node, range(depth), last=True)
     trace.settle(node.outputs[0], trace.axes(data), shape)
     if not lookup.rows:
         return None if lookup.is_harmless else lambda pad: pad.copy(node, {1: lookup.guarded(pad)})
-    if lookup.is_harmless and _stays_in_its_row(lookup):
+    if lookup.is_harmless and not is_dealt and _stays_in_its_row(lookup):
         return None
 
     def patch(pad: Padding) -> Value:
-        rows = lookup.whole()
+        rows, new = lookup.whole(), pad.deal(updates, lookup.rows[0]) if is_dealt else pad.data(updates)
         if rows is None or attribute(node, "reduction", "none") != "none":
-            return _with_spare(pad, node, lookup)
+            return _with_spare(pad, node, lookup, new)
         op, old = pad.op, pad.data(data)
         grid = op.vector(*(op.size(old, position) for position in range(depth)), [1] * (len(shape) - depth))
         mask = op.Reshape(pad.room(rows).valid, grid)
-        return pad.choose(mask, op.Reshape(pad.data(updates), op.Shape(old)), old)
+        return pad.choose(mask, op.Reshape(new, op.Shape(old)), old)
 
     return patch
 
@@ -191,7 +199,7 @@ def _stays_in_its_row(lookup: Lookup) -> bool:
     )
 
 
-def _with_spare(pad: Padding, node: Node, lookup: Lookup) -> Value:
+def _with_spare(pad: Padding, node: Node, lookup: Lookup, updates: Value) -> Value:
     """Scatter with spare data, to which the padded rows write, and cut it off again."""
     op, data, position = pad.op, pad.data(lookup.data), lookup.positions[0]
     rank, end = len(pad.trace.shape(lookup.data)), op.size(data, position)
@@ -201,5 +209,5 @@ def _with_spare(pad: Padding, node: Node, lookup: Lookup) -> Value:
     spare = op.Expand(op.constant(0, pad.trace.facts.dtype(lookup.data)), shape)
     nowhere = op.vector(end, [0] * (len(lookup.positions) - 1))
     indices = op.Where(pad.valid(lookup.indices), lookup.resolved(pad), nowhere)
-    (result,) = pad.copy(node, {0: op.Concat(data, spare, axis=position), 1: indices})
+    (result,) = pad.copy(node, {0: op.Concat(data, spare, axis=position), 1: indices, 2: updates})
     return op.Slice(result, [0], end, [position])

@@ -2,11 +2,12 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from onnxdoctor.rule_api import DataType, Node, Ops, Value, attribute, op_id
 
-from .axes import Axis, Least, Selection, Sum
+from .axes import Axis, Least, Repeat, Rest, Selection, Sum
 
 if TYPE_CHECKING:
     from .trace import Trace
@@ -15,7 +16,8 @@ Patch = Callable[["Padding"], Value | Sequence[Value]]
 """Makes a node's results for the padded graph, where the node as it stands would not do."""
 
 
-class Room(NamedTuple):
+@dataclass(frozen=True)
+class Room:
     """An axis at run time. Sizes are int64 vectors of one element."""
 
     capacity: Value
@@ -59,12 +61,23 @@ class Padding:
         return self.op.copy(node, [(changes or {}).get(i, v) for i, v in enumerate(self.inputs(node))])
 
     def _recount(self, node: Node) -> list[Value]:
+        if node in self.trace.tallies:
+            return [self.like(self.room(self.trace.tallies[node]).count, node.outputs[0])]
         if op_id(node) not in ("Shape", "Size"):
             return self.op.copy(node, [self._exact.get(v) or self.now(v) for v in node.inputs if v])
         source = node.inputs[0]
         wanted = range(len(self.trace.shape(source)))[attribute(node, "start", 0) : attribute(node, "end")]
         shape = self.op.vector(*(self.length(source, position) for position in wanted))
         return [shape if node.op_type == "Shape" else self.op.ReduceProd(shape, keepdims=0)]
+
+    def like(self, size: Value, value: Value) -> Value:
+        """A size, with the type and rank of a value that has one element."""
+        shaped = (
+            self.op.Reshape(size, self.trace.shape(value))
+            if self.trace.shape(value)
+            else self.op.Squeeze(size, [0])
+        )
+        return self.op.cast(shaped, self.trace.facts.dtype(value))
 
     def length(self, value: Any, position: int) -> Value:
         """The length that an axis had in the original."""
@@ -105,7 +118,10 @@ class Padding:
 
     def room(self, axis: Axis) -> Room:
         if axis not in self._rooms:
-            self._rooms[axis] = self._select(axis) if isinstance(axis, Selection) else self._derive(axis)
+            if isinstance(axis, Selection):
+                self._rooms[axis] = self._select(axis)
+            else:
+                self._rooms[axis] = self._repeat(axis) if isinstance(axis, Repeat) else self._derive(axis)
         return self._rooms[axis]
 
     def _select(self, axis: Selection) -> Room:
@@ -120,6 +136,14 @@ class Padding:
             capacity, count = cap if axis.exact_cap else self.smaller(capacity, cap), self.smaller(total, cap)
         return Room(capacity, op.Less(op.arange(capacity), count), count, total, self.pack(flags, capacity))
 
+    def _repeat(self, axis: Repeat) -> Room:
+        op, rows, times = self.op, self.room(axis.parents[0]), axis.make_times(self)
+        valid = op.Reshape(op.Expand(op.Unsqueeze(rows.valid, [1]), op.vector(1, times)), [-1])
+        count, places = op.Mul(rows.count, times), None
+        if rows.places is not None:
+            places = op.Reshape(op.Add(op.Unsqueeze(op.Mul(rows.places, times), [1]), op.arange(times)), [-1])
+        return Room(op.Mul(rows.capacity, times), valid, count, count, places)
+
     def _derive(self, axis: Axis) -> Room:
         op, rooms = self.op, [self.room(parent) for parent in axis.parents]
 
@@ -132,7 +156,11 @@ class Padding:
             terms = [size if n == 1 else op.Mul(size, n) for size, n in zip(sizes, axis.factors)]
             return functools.reduce(op.Add, terms + ([op.constant([axis.extra])] if axis.extra else []))
 
-        capacity, count = combine([r.capacity for r in rooms]), combine([r.count for r in rooms])
+        if isinstance(axis, Rest):
+            capacity = axis.make_whole(self)
+            count = op.Sub(capacity, rooms[0].count)
+        else:
+            capacity, count = combine([r.capacity for r in rooms]), combine([r.count for r in rooms])
         return Room(capacity, op.Less(op.arange(capacity), count), count, count)
 
     def pack(self, flags: Value, capacity: Value) -> Value:
@@ -153,11 +181,18 @@ class Padding:
         places = op.ScatterND(zeros, op.Unsqueeze(slots, [1]), op.arange(size))
         return op.Slice(places, [0], capacity)
 
+    def deal(self, source: Value, rows: Axis) -> Value:
+        """A vector's first entries, handed to the valid rows in order."""
+        op, room, data = self.op, self.room(rows), self.data(source)
+        ranks = op.arange(room.capacity) if rows.packed else op.Where(room.valid, self.ranks(room.valid), 0)
+        spare = op.constant([0], self.trace.facts.dtype(source))  # the vector may be empty
+        return op.Gather(op.Concat(data, spare, axis=0), self.smaller(ranks, op.size(data, 0)))
+
     def ranks(self, flags: Value) -> Value:
         """How many true flags come before each one that is true."""
         return self.op.Sub(self.op.CumSum(self.op.cast(flags, DataType.INT64), 0), 1)
 
-    def coordinates(self, axis: Selection, mask: Value, rank: int) -> list[Value]:
+    def coordinates(self, axis: Axis, mask: Value, rank: int) -> list[Value]:
         """Of each row of the selection, in a tensor of the shape of `mask`."""
         op, rest, found = self.op, self.room(axis).places, []
         assert rest is not None

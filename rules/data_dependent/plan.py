@@ -8,7 +8,7 @@ from onnxdoctor.rule_api import Context, DataType, Declined, Fix, Node, Ops, Val
 from .axes import Axis, Selection, selections
 from .capacity import fixed_capacity, most, set_caps
 from .padding import Padding
-from .steps import step
+from .steps import begins, step
 from .trace import SOURCES, Region, Trace
 
 _SINCE = {"NonZero": "8.5..", "NonMaxSuppression": "8.0.."}
@@ -24,7 +24,7 @@ def is_lacking(node: Node, context: Context) -> bool:
 def traces(context: Context) -> list[Trace]:
     """One for each graph or subgraph in which a variable axis begins."""
     graphs = dict.fromkeys(node.graph for node in walk(context.graph) if op_id(node) in SOURCES)
-    found = [Trace(context, graph, step) for graph in graphs if graph is not None]
+    found = [Trace(context, graph, begins, step) for graph in graphs if graph is not None]
     for trace in found:
         _leave(trace)
         set_caps(trace)
@@ -37,7 +37,7 @@ def _leave(trace: Trace) -> None:
     for output in trace.graph.outputs:
         dims = trace.facts.shape(output) or () if output in trace.regions else ()
         for position, axis in ((p, trace.by_size[dim]) for p, dim in enumerate(dims) if dim in trace.by_size):
-            axis.packed = True
+            axis.pack()
             positions = axis.outputs.setdefault(output, [])
             positions += [position] * (position not in positions)
             for each in selections(axis):
@@ -58,6 +58,7 @@ def fixes(context: Context) -> dict[Node, Fix | Declined]:
         for region in changing if trace.graph is not context.graph else ():
             region.stop = region.stop or "the entries need a cap, and a subgraph cannot report an overflow"
         wanted = {region for node, region in sources.items() if is_lacking(node, context) and not region.stop}
+        changing |= {region for region in wanted if region.change}
         inside, outside = wanted - changing, wanted & changing
         by_region = dict.fromkeys(
             inside, safe(functools.partial(_rewrite, trace, inside), _MASKED, whole_graph=True)
@@ -90,7 +91,8 @@ def _summary(trace: Trace, regions: set[Region]) -> str:
         if isinstance(axis, Selection) and axis.cap:
             size += " (--max-items; any more are dropped)"
         parts.append(f"pad {names} to {size}" if names else f"keep at most {size}")
-    return f"{'; '.join(parts)}; valid entries come first, and their count is a new output"
+    parts += ["valid entries come first, and their count is a new output"] if parts else []
+    return "; ".join([*parts, *sorted({region.change for region in regions} - {""})])
 
 
 def _rewrite(trace: Trace, regions: set[Region], op: Ops) -> dict[Value, Value]:
@@ -98,7 +100,7 @@ def _rewrite(trace: Trace, regions: set[Region], op: Ops) -> dict[Value, Value]:
     nodes = [node for node in trace.graph if node in trace.regions and trace.regions[node].root in regions]
     made = [value for node in nodes for value in node.outputs if value in trace.regions]
     # What an output holds is about to change, so whatever else reads it needs a value of its own.
-    leaving = {value for value in made if value.is_graph_output()}
+    leaving = {v for v in made if v.is_graph_output() and (trace.axes(v) or v in trace.counted)}
     for node in nodes:
         results: Value | Sequence[Value] = ()
         if node in trace.patches:

@@ -78,7 +78,7 @@ def size_from_data(context: Context) -> Iterator[Problem]:
             message = f"{target} cannot take the size of a {sized.node.op_type} from data"
             yield _problem(sized, message, f"Sizes from data arrive in 8.5. {_SPLIT}", "error", evidence)
         return
-    direct = _reached(context, _ON_THE_HOST)
+    direct = context.shared(reached_directly)
     certain = direct if target.product == "rtx" else _reached(context, _PLAIN)
     for node, sized in direct.items():
         yield _problem(
@@ -128,9 +128,14 @@ def sized_by_data(context: Context) -> list[Sized]:
     return [found[node] for node in walk(context.graph) if node in found] if found else []
 
 
+def reached_directly(context: Context) -> dict[Node, Sized]:
+    return _reached(context, _ON_THE_HOST)
+
+
 def _reached(context: Context, through: str) -> dict[Node, Sized]:
     """The nodes sized from a non-integer input of fixed shape, by way of those operators only."""
-    kinds, found = set(through.split()), {}
+    kinds = set(through.split())
+    found: dict[Node, Sized] = {}
     for source in context.inputs:
         if context.dtype(source) in (None, *_INTEGERS) or not is_static(context.shape(source)):
             continue

@@ -4,7 +4,8 @@ from collections.abc import Hashable
 
 from onnxdoctor.rule_api import DataType, Declined, Node, Shape, Value, attribute, op_id, operands, volume
 
-from .axes import Index, Indices, Selection
+from .axes import Axis, Index, Indices, Selection
+from .counts import trailing_volume
 from .padding import Padding, Patch
 from .trace import Trace
 
@@ -18,7 +19,7 @@ def non_zero(trace: Trace, node: Node) -> Patch:
     grid = trace.shape(mask)
     if not grid:
         raise Declined("is applied to a scalar")
-    rows = select(trace, node, mask)
+    rows = _select_rows(trace, node, mask)
     trace.settle(result, {1: rows}, (len(grid), 0))
     columns = tuple(Index(extent, rows, grid, column) for column, extent in enumerate(grid))
     trace.indices[result] = Indices(columns, 0 if len(grid) > 1 else None)
@@ -31,7 +32,8 @@ def non_zero(trace: Trace, node: Node) -> Patch:
 
 
 def compress(trace: Trace, node: Node) -> Patch:
-    (x, mask), flat = operands(node, 2), attribute(node, "axis") is None
+    x, mask = operands(node, 2)
+    flat = attribute(node, "axis") is None and len(trace.shape(x)) != 1
     if flat and trace.axes(x):
         raise Declined("flattens a tensor of variable size")
     shape: Shape = (volume(trace.shape(x)),) if flat else trace.shape(x)
@@ -40,7 +42,8 @@ def compress(trace: Trace, node: Node) -> Patch:
     if not fits and (trace.axes(mask) or position in trace.axes(x)):
         raise Declined("has a condition whose length is not known to be that of its input")
     rows = select(trace, node, mask)
-    rows.packed |= not fits
+    if not fits:
+        rows.pack()
     trace.settle(node.outputs[0], trace.axes(x) | {position: rows}, shape)
 
     def patch(pad: Padding) -> Value:
@@ -51,6 +54,43 @@ def compress(trace: Trace, node: Node) -> Patch:
     return patch
 
 
+def tallied(trace: Trace, node: Node) -> Axis | None:
+    """The axis whose length the node computes as `mask.sum()`, to use it as a size."""
+    if (
+        op_id(node) != "ReduceSum"
+        or not trace.by_key
+        or trace.context.shape(node.outputs[0]) not in ((), (1,))
+    ):
+        return None
+    cast = node.inputs[0] and node.inputs[0].producer()
+    if not cast or op_id(cast) != "Cast" or trace.facts.dtype(cast.inputs[0]) != DataType.BOOL:
+        return None
+    if node.outputs[0] not in trace.context.flow.shape_tensors or not trace.facts.entries(node.outputs[0]):
+        return None
+    return trace.by_key.get(_key(trace, cast.inputs[0], _KEY_DEPTH, flat=True))
+
+
+def tally(trace: Trace, node: Node, axis: Axis) -> Patch:
+    (result,) = node.outputs
+    trace.regions[node].join(trace.regions[axis])
+    trace.tallies[node] = axis
+    trace.counted.add(result)
+    trace.facts.assume_entries(result, [axis.size])
+    return lambda pad: pad.like(pad.room(axis).capacity, result)
+
+
+def _select_rows(trace: Trace, node: Node, mask: Value) -> Axis:
+    """A mask that is expanded along its last axes selects whole rows."""
+    grid, maker = trace.shape(mask), mask.producer()
+    small = maker.inputs[0] if maker and op_id(maker) == "Expand" else None
+    if small is not None and len(shape := trace.facts.shape(small) or ()) == len(grid):
+        first = max((position + 1 for position, dim in enumerate(shape) if dim != 1), default=0)
+        times = volume(grid[first:])
+        if first and shape[:first] == grid[:first] and times not in (0, 1) and not trace.varies(times):
+            return trace.repeat(select(trace, node, small), times, trailing_volume(mask, first, len(grid)))
+    return select(trace, node, mask)
+
+
 def select(trace: Trace, node: Node, mask: Value) -> Selection:
     def flags(pad: Padding) -> Value:
         found = pad.op.cast(pad.data(mask), DataType.BOOL)
@@ -58,8 +98,8 @@ def select(trace: Trace, node: Node, mask: Value) -> Selection:
 
     parents, shape = list(trace.axes(mask).values()), trace.shape(mask)
     axis = trace.once(
-        _key(trace, mask, _KEY_DEPTH, flat=not parents),
-        lambda size: Selection(size=size, parents=parents, packed=False, node=node, shape=shape, mask=flags),
+        _key(trace, mask, _KEY_DEPTH, flat=True),
+        lambda size: Selection(size=size, parents=parents, node=node, shape=shape, mask=flags),
     )
     assert isinstance(axis, Selection)
     return axis

@@ -1,9 +1,9 @@
 """Which step follows a variable axis through which operator. Any other operator stops the rewrite."""
 
-from onnxdoctor.rule_api import Declined, Node, op_id, subgraphs
+from onnxdoctor.rule_api import Declined, Node, op_id, subgraphs, walk
 
-from . import counts, indexing, layout, rowwise, sources, suppression
-from .axes import selections
+from . import counts, filling, indexing, layout, reductions, rowwise, slicing, sources, suppression
+from .axes import Rest, selections
 from .padding import Patch
 from .trace import SOURCES, Step, Trace
 
@@ -14,16 +14,16 @@ _ELEMENTWISE = """Abs Acos Acosh Add And Asin Asinh Atan Atanh BitShift BitwiseA
     Swish Tan Tanh ThresholdedRelu Where Xor Dropout"""
 _ALONG = """AveragePool BatchNormalization Conv ConvTranspose CumSum DepthToSpace DequantizeLinear
     GlobalAveragePool GlobalMaxPool GroupNormalization Hardmax InstanceNormalization LayerNormalization
-    LogSoftmax LpNormalization MaxPool Pad QuantizeLinear Resize RMSNormalization Softmax SpaceToDepth Trilu"""
+    LogSoftmax LpNormalization MaxPool QuantizeLinear Resize RMSNormalization Softmax SpaceToDepth Trilu"""
 _REDUCTIONS = """ArgMax ArgMin ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin
     ReduceProd ReduceSum ReduceSumSquare"""
 _BY_KINDS: dict[str, Step] = {
     _ELEMENTWISE: rowwise.elementwise,
     _ALONG: rowwise.along,
-    _REDUCTIONS: rowwise.reduce,
+    _REDUCTIONS: reductions.reduce,
     "Compress": sources.compress,
     "Concat": layout.concat,
-    "ConstantOfShape Expand Tile": layout.expand,
+    "ConstantOfShape Expand Tile": filling.expand,
     "Einsum Gemm MatMul": rowwise.contract,
     "Flatten Reshape Squeeze Unsqueeze": layout.reshape,
     "Gather GatherND": indexing.gather,
@@ -31,38 +31,56 @@ _BY_KINDS: dict[str, Step] = {
     "GridSample RoiAlign": rowwise.sample,
     "NonMaxSuppression": suppression.non_max_suppression,
     "NonZero": sources.non_zero,
-    "Range": layout.arange,
+    "Pad": filling.pad_to_size,
+    "Range": filling.arange,
     "Scatter ScatterElements": indexing.scatter_elements,
     "ScatterND": indexing.scatter_nd,
     "Shape Size": counts.length,
-    "Slice": layout.cut,
-    "Split": layout.split,
-    "TopK": rowwise.top_k,
+    "Slice": slicing.cut,
+    "Split": slicing.split,
+    "TopK": reductions.top_k,
     "Transpose": layout.transpose,
 }
 _STEPS = {kind: step for kinds, step in _BY_KINDS.items() for kind in kinds.split()}
 
 
+def begins(trace: Trace, node: Node) -> bool:
+    if op_id(node) in SOURCES:
+        return not trace.context.is_constant(node.outputs[0])
+    return sources.tallied(trace, node) is not None
+
+
 def step(trace: Trace, node: Node) -> Patch | None:
-    kind = op_id(node)
+    kind, sizes = op_id(node), trace.context.flow.shape_operands(node)
     counts.name_unknown_entries(trace, node)
     trace.facts.infer(node)
+    if axis := sources.tallied(trace, node):
+        return sources.tally(trace, node, axis)
+    reads = [value for each in walk([node]) for value in each.inputs]
+    if kind not in SOURCES and not any(value in trace.counted or trace.axes(value) for value in reads):
+        _with_indices(trace, node)
+        return None
     if subgraphs(node):
         raise Declined("takes the entries, or their number, into a subgraph")
     if node in trace.facts.conflicts:
         raise Declined("is not valid ONNX")
-    sizes = trace.context.flow.shape_operands(node)
-    is_sized = any(value in trace.counted for value in sizes.values())
-    reads_count = any(v in trace.counted for index, v in enumerate(node.inputs) if index not in sizes)
     if kind in ("Shape", "Size"):
         return _STEPS[kind](trace, node)
-    if not (is_sized or kind in SOURCES or any(map(trace.axes, node.inputs))):
-        if reads_count:
-            return counts.arithmetic(trace, node)
-        if kind not in _STEPS:
-            return None  # it reads indices, of which there is a fixed number
+    wanted = [
+        size
+        for value in sizes.values()
+        if value in trace.counted
+        for size in trace.facts.entries(value) or [None]
+    ]
+    reads_count = any(v in trace.counted for index, v in enumerate(node.inputs) if index not in sizes)
+    if not (wanted or kind in SOURCES or any(map(trace.axes, node.inputs))):
+        return counts.arithmetic(trace, node)
     if kind not in _STEPS:
         raise Declined("is not known to treat each entry by itself")
+    if kind not in ("ConstantOfShape", "Expand", "Pad") and any(
+        isinstance(trace.by_size.get(n), Rest) for n in wanted
+    ):
+        raise Declined("has the size of a filler")
     patch = _STEPS[kind](trace, node)
     for result in node.outputs:
         varying = [trace.axis(dim) for dim in trace.facts.shape(result) or () if trace.varies(dim)]
@@ -70,3 +88,12 @@ def step(trace: Trace, node: Node) -> Patch | None:
             for each in selections(axis):
                 each.paired = True
     return patch or ((lambda pad: pad.copy(node)) if reads_count else None)
+
+
+def _with_indices(trace: Trace, node: Node) -> None:
+    """Nothing varies here. The node reads a fixed number of indices, such as TopK's, and may pass them on."""
+    if op_id(node) in _STEPS and node not in trace.facts.conflicts:
+        try:
+            _STEPS[op_id(node)](trace, node)
+        except Declined:
+            trace.understood.clear()

@@ -47,13 +47,12 @@ def non_max_suppression(trace: Trace, node: Node) -> Patch:
     shape, parents = (images, classes, slots), [among] if among else []
     rows = trace.once(
         node,
-        lambda size: Selection(size=size, parents=parents, packed=False, node=node, shape=shape, mask=kept),
+        lambda size: Selection(size=size, parents=parents, node=node, shape=shape, mask=kept),
     )
     trace.settle(node.outputs[0], {0: rows}, (0, 3))
     trace.indices[node.outputs[0]] = Indices((Index(images), Index(classes), Index(candidates)), 1)
 
     def patch(pad: Padding) -> Value:
-        assert isinstance(rows, Selection)
         op, room = pad.op, pad.room(rows)
         image, kind, _ = pad.coordinates(rows, picks(pad), 3)
         box = op.Where(room.valid, op.Gather(op.Reshape(picks(pad), [-1]), room.places), 0)

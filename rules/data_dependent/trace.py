@@ -20,7 +20,7 @@ from onnxdoctor.rule_api import (
     walk,
 )
 
-from .axes import Axis, Indices, Least, Make, Sum
+from .axes import Axis, Indices, Least, Make, Repeat, Sum
 from .padding import Patch
 
 SOURCES = ("NonZero", "Compress", "NonMaxSuppression")
@@ -33,6 +33,9 @@ class Region:
     """Nodes that share variable axes, and so are rewritten together or not at all."""
 
     stop: str = ""
+    """Why it cannot be rewritten."""
+    change: str = ""
+    """What the rewrite changes, besides the size of outputs."""
     merged: "Region | None" = field(default=None, repr=False)
 
     @property
@@ -45,17 +48,24 @@ class Region:
     def join(self, other: "Region") -> None:
         kept, other = self.root, other.root
         if kept is not other:
-            kept.stop, other.merged = kept.stop or other.stop, kept
+            kept.stop, kept.change = kept.stop or other.stop, kept.change or other.change
+            other.merged = kept
 
 
 class Trace:
-    def __init__(self, context: Context, graph: Graph, step: Step) -> None:
+    def __init__(
+        self, context: Context, graph: Graph, begins: Callable[["Trace", Node], bool], step: Step
+    ) -> None:
         self.context, self.graph, self.facts = context, graph, context.facts.fork()
         self.regions: dict[Node | Value | Axis, Region] = {}
         self.by_size: dict[Dim, Axis] = {}
         self.by_key: dict[object, Axis] = {}
         self.counted: set[Value] = set()
         """Small integer tensors that are computed from the length of a variable axis."""
+        self.floats: dict[Value, Any] = {}
+        """Those of them that hold a length as a float, as for a Min before opset 12."""
+        self.tallies: dict[Node, Axis] = {}
+        """Sums of a mask, which stand for the length of the axis that it selects."""
         self.indices: dict[Value, Indices] = {}
         self.patches: dict[Node, Patch] = {}
         self.understood: set[Value] = set()
@@ -66,8 +76,8 @@ class Trace:
         for node in graph:
             reads = [v for each in walk([node]) for v in each.inputs] if subgraphs(node) else node.inputs
             met = [self.regions[value] for value in reads if value in self.regions]
-            if met or (op_id(node) in SOURCES and not context.is_constant(node.outputs[0])):
-                self._visit(node, met, step)
+            if met or begins(self, node):
+                self._visit(node, reads, met, step)
                 changed.update(node.outputs)
             elif not changed.isdisjoint(reads):
                 self.facts.infer(node)
@@ -77,7 +87,7 @@ class Trace:
         old, new = self.context.facts, self.facts
         return old.shape(value) != new.shape(value) or old.entries(value) != new.entries(value)
 
-    def _visit(self, node: Node, met: list[Region], step: Step) -> None:
+    def _visit(self, node: Node, reads: Iterable[Value | None], met: list[Region], step: Step) -> None:
         self._region = self.regions[node] = met[0].root if met else Region()
         for region in met:
             self._region.join(region)
@@ -90,7 +100,7 @@ class Trace:
             region = self._region.root
             region.stop = region.stop or f"the {op_id(node)} '{label}' {reason}"
         if not self.context.flow.live_contents.isdisjoint(node.outputs):
-            self.need_true_positions(v for v in node.inputs if v not in self.understood)
+            self.need_true_positions(v for v in reads if v not in self.understood)
         for value in node.outputs:
             ragged = any(map(self.varies, self.facts.shape(value) or ()))
             if ragged or value in self.counted or value in self.indices:
@@ -101,7 +111,7 @@ class Trace:
         for value in values:
             for index in self.indices[value].columns if value in self.indices else ():
                 if index and index.extent in self.by_size:
-                    self.by_size[index.extent].packed = True
+                    self.by_size[index.extent].pack()
 
     def varies(self, entry: Any) -> bool:
         return isinstance(entry, Size) and not self._names.isdisjoint(entry.names)
@@ -125,23 +135,47 @@ class Trace:
             if not (size.is_nonnegative() and terms.keys() <= self.by_size.keys()):
                 raise Declined("has a size that is computed from the number of entries in another way")
             parents, extra = [self.by_size[term] for term in terms], dict(size.terms).get((), 0)
-            self.add(Sum(size=size, parents=parents, factors=list(terms.values()), extra=extra))
+            factors = list(terms.values())
+            if len(parents) == 1 and not extra:
+                return self.repeat(parents[0], factors[0], lambda pad: pad.op.constant(factors))
+            self.add(Sum(size=size, parents=parents, factors=factors, extra=extra))
         return self.by_size[size]
+
+    def repeat(self, axis: Axis, times: Dim, make: Make) -> Axis:
+        size = axis.size * times
+        if not isinstance(size, Size) or self.varies(times):
+            raise Declined("flattens two variable axes, or an empty one, into one")
+        return self.by_size.get(size) or self.add(
+            Repeat(size=size, parents=[axis], times=times, make_times=make)
+        )
+
+    def known_size(self, value: Value | None) -> list[Any] | None:
+        """As `Facts.entries`, and also for a float that is a length or a whole number."""
+        dtype = self.facts.dtype(value)
+        if value is None or dtype is None or not dtype.is_floating_point():
+            return self.facts.entries(value)
+        if value in self.floats:
+            return [self.floats[value]]
+        number = self.facts.constant(value, 1)
+        return (
+            [int(number.item())]
+            if number is not None and number.size == 1 and number.item() % 1 == 0
+            else None
+        )
 
     def add(self, axis: Axis) -> Axis:
         self.by_size[axis.size], self.regions[axis] = axis, self._region
-        self._names |= axis.size.names
         return axis
 
     def once(self, key: object, make: Callable[[Size], Axis]) -> Axis:
         """One axis for each key, so that equal lengths are known to be equal."""
         if key not in self.by_key:
-            self.by_key[key] = self.add(make(fresh()))
+            self.by_key[key] = self.add(make(self.obscure()))
         self._region.join(self.regions[self.by_key[key]])
         return self.by_key[key]
 
     def obscure(self) -> Size:
-        """A number that depends on a variable length in a way that is not followed."""
+        """A new name for a number that varies. Unless it becomes an axis, no size may be made of it."""
         size = fresh()
         self._names |= size.names
         return size

@@ -4,7 +4,7 @@ from onnxdoctor.rule_api import Context, Dim, Problem, Size, Value, interface, m
 
 from .capacity import most
 from .plan import is_lacking, traces
-from .size_from_data import sized_by_data
+from .size_from_data import reached_directly, sized_by_data
 from .trace import SOURCES
 
 _ALLOCATE = (
@@ -27,9 +27,9 @@ def variable_size_output(context: Context) -> Iterator[Problem]:
     graph; docs/variable-size-outputs.md has host code.
     """
     sources = [node for node in walk(context.graph) if op_id(node) in SOURCES]
-    if any(is_lacking(node, context) for node in sources):
+    if any(is_lacking(node, context) for node in sources) or context.shared(reached_directly):
         return
-    bounds = {output: bound for output, bound in _bounded(context)} if sources else {}
+    bounds = dict(_bounded(context))
     sized = [value for each in context.shared(sized_by_data) for value in each.node.outputs]
     made = [
         node.outputs[0] for node in sources if context.shared(traces) and _is_lost(context, node.outputs[0])
