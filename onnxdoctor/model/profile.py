@@ -44,11 +44,13 @@ class InputSizes:
             self._add(name, value, shapes.get(name))
         names = {axis.name for axis in self.axes if axis.name}
         for name in sizes.dims.keys() - names:
-            raise unknown("dimension", name, sorted(names))
+            if dim_name(ir.SymbolicDim(name)):  # not a placeholder such as `?`, which a fix may have replaced
+                raise unknown("dimension", name, sorted(names))
         by_name = {axis.name: triple for axis, triple in self.given.items() if axis.name} | dict(sizes.dims)
         for axis in self.axes:
-            if axis.name in by_name:
-                self.given.setdefault(axis, by_name[axis.name])
+            shape = inputs[axis.input].shape
+            if (name := getattr(shape[axis.index], "value", "") if shape else "") in by_name:
+                self.given.setdefault(axis, by_name[name])
 
     def _add(self, name: str, value: ir.Value, triple: tuple[Triple, ...] | None) -> None:
         declared = value.shape
