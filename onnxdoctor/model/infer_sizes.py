@@ -139,6 +139,15 @@ def _blocks(node: ir.Node, facts: "Facts", _: Shape | None) -> Shape | None:
     return n, c * block**2, h // block, w // block
 
 
+def _parts(node: ir.Node, facts: "Facts", _: Shape | None) -> Shape | None:
+    """With parts of length 1 `keepdims` counts, as onnxruntime and PyTorch's `unbind` have it."""
+    source, split = facts.shape(node.inputs[0]), operand(node, 1)
+    if source is None or attribute(node, "keepdims", 1) or facts.rank(split) or facts.entries(split) != [1]:
+        return None
+    axis = attribute(node, "axis", 0) % len(source)
+    return source[:axis] + source[axis + 1 :]
+
+
 def _unchanged(node: ir.Node, facts: "Facts", _: Shape | None) -> Shape | None:
     return facts.shape(node.inputs[0])
 
@@ -269,6 +278,7 @@ _RULES: dict[str, Callable[[ir.Node, "Facts", Shape | None], Shape | None]] = {
     "Resize": _resize,
     "Slice": _slice,
     "SpaceToDepth": _blocks,
+    "SplitToSequence": _parts,
     "Tile": _tile,
     "TopK": _top_k,
     "Upsample": _resize,

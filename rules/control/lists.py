@@ -3,7 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
-from onnxdoctor.rule_api import Context, DataType, Declined, Node, Ops, Value, attribute, op_id, operand
+from onnxdoctor.rule_api import (
+    Context,
+    DataType,
+    Declined,
+    Node,
+    Ops,
+    Value,
+    attribute,
+    op_id,
+    operand,
+    runs_out,
+)
 
 _MAX_PARTS = 1024
 _KNOWN = frozenset({
@@ -28,7 +39,7 @@ def obstacle(nodes: list[Node], context: Context) -> Declined | None:
     """Why `Lists` cannot run these nodes, as far as that shows without running them."""
     for node in nodes:
         kind = op_id(node)
-        if kind not in _KNOWN:
+        if kind not in _KNOWN and kind != "Loop":
             return Declined(f"{kind} reads it")
         position = operand(node, {"SequenceInsert": 2, "SequenceErase": 1}.get(kind, len(node.inputs)))
         if position is not None and not context.is_constant(position):
@@ -44,6 +55,31 @@ def obstacle(nodes: list[Node], context: Context) -> Declined | None:
     return None
 
 
+def appends_of(loop: Node, context: Context) -> list[Node]:
+    """The nodes with which each pass of a counted Loop extends its lists, if it does nothing else to them."""
+    body, found = attribute(loop, "body"), []
+    if op_id(loop) != "Loop" or operand(loop, 0) is None or not runs_out(loop, context.facts):
+        return []
+    for before, after in zip(body.inputs[2:], body.outputs[1:]):
+        if not context.facts.info(before).container:
+            continue
+        node = after.producer()
+        if node is None or op_id(node) != "SequenceInsert" or operand(node, 2) is not None or after.uses():
+            return []
+        shape = context.shape(node.inputs[1])
+        if list(before.consumers()) != [node] or shape is None:
+            return []
+        is_steady = all(isinstance(dim, int) or context.facts.varies(dim) for dim in shape)
+        is_stacked = all(
+            attribute(reader, "new_axis")
+            for reader in loop.outputs[body.inputs.index(before) - 2].consumers()
+        )
+        if not (is_steady or is_stacked):
+            return []
+        found.append(node)
+    return found
+
+
 def _sizes(node: Node, context: Context) -> list[Any] | None:
     """The lengths of a SplitToSequence's parts, with None for unknown ones, if their number is known."""
     split, total = operand(node, 1), context.static_size(node.inputs[0], attribute(node, "axis", 0))
@@ -54,6 +90,10 @@ def _sizes(node: Node, context: Context) -> list[Any] | None:
     if total is None or not isinstance(length, int) or not 0 < total <= length * _MAX_PARTS:
         return None
     return [min(length, total - start) for start in range(0, total, length)]
+
+
+def _is_only_indexed(node: Node) -> bool:
+    return {op_id(reader) for reader in node.outputs[0].consumers()} <= {"SequenceAt", "SequenceLength"}
 
 
 class Lists:
@@ -67,7 +107,8 @@ class Lists:
         """The new value of each tensor that the nodes give."""
         for node in nodes:
             inputs = [self._known.get(value, value) for value in node.inputs]
-            results = self._map(node, inputs) if node.op_type == "SequenceMap" else [self._one(node, inputs)]
+            several = {"Loop": self._loop, "SequenceMap": self._map}.get(node.op_type)
+            results = several(node, inputs) if several else [self._one(node, inputs)]
             self._known.update(zip(node.outputs, results))
         info = self._op.context.facts.info
         return {
@@ -112,13 +153,15 @@ class Lists:
 
     def _split(self, node: Node, x: Value, split: Value | None) -> list[Value] | Parts:
         op, axis, sizes = self._op, attribute(node, "axis", 0), _sizes(node, self._op.context)
+        if split is not None and not op.context.rank(split) and op.context.entries(split) == [1]:
+            split = None  # `keepdims` then counts, as onnxruntime and PyTorch's `unbind` have it
         keeps_axis = split is not None or bool(attribute(node, "keepdims", 1))
         split = split and op.cast(split, DataType.INT64)
         is_indexed = any(
             op_id(reader) == "SequenceAt" and not op.context.is_constant(reader.inputs[1])
             for reader in node.outputs[0].consumers()
         )
-        if sizes is None or (is_indexed and len(set(sizes)) > 1 and op.context.rank(split) == 0):
+        if sizes is None or (is_indexed and not op.context.rank(split) and _is_only_indexed(node)):
             return Parts(x, axis, split and op.Reshape(split, [1]), keeps_axis)
         if not keeps_axis:
             return [op.Gather(x, index, axis=axis) for index in range(len(sizes))]
@@ -170,7 +213,40 @@ class Lists:
             return op.Transpose(items.whole, perm=order)
         if rank and not stacks and items.keeps_axis and (axis - items.axis) % rank == 0:
             return items.whole
+        if rank and not items.keeps_axis:  # stack the parts, and merge the new axis with the next
+            axis %= rank - 1
+            stack = self._concat(items, axis, True)
+            sizes = [op.size(stack, each) for each in range(rank)]
+            return op.Reshape(
+                stack, op.vector(*sizes[:axis], op.Mul(*sizes[axis : axis + 2]), *sizes[axis + 2 :])
+            )
         raise Declined("its length is not a constant")
+
+    def _loop(self, node: Node, inputs: list[Any]) -> list[Any]:
+        """Each list to which every pass appends becomes a scan output."""
+        op, body = self._op, attribute(node, "body")
+        lists = [index for index, each in enumerate(inputs) if isinstance(each, list | Parts)]
+        kept = [index for index in range(len(inputs)) if index not in lists]
+        if any(inputs[index] != [] for index in lists):
+            raise Declined("the list is not empty when the loop starts")
+
+        def one_pass(*state: Value) -> list[Any]:
+            given = dict(zip(kept, state))
+            results = op.inline(body, [given.get(index) for index in range(len(inputs))])
+            appends: list[Any] = [results[index - 1].producer() for index in lists]
+            items = [append.inputs[1] for append in appends]
+            for append in appends:
+                append.replace_input_with(1, None)
+                op.nodes.remove(append)
+            return [each for index, each in enumerate(results, 1) if index not in lists] + items
+
+        new_body = op.subgraph(one_pass, [body.inputs[index] for index in kept])
+        results = op.copy(node, [inputs[index] for index in kept], body=new_body)
+        tensors, stacks = iter(results), iter(results[-len(lists) :])
+        return [
+            Parts(next(stacks), 0, None, False) if index in lists else next(tensors)
+            for index in range(2, len(node.outputs) + 2)
+        ]
 
     def _map(self, node: Node, inputs: list[Any]) -> list[list[Value]]:
         results = [

@@ -9,13 +9,14 @@ from onnxdoctor.rule_api import (
     Value,
     model_rule,
     op_id,
+    operand,
     rejected,
     safe,
 )
 
 from ..shapes.common import along_with, evidence, is_port, regions
 from .inlining import inlined
-from .lists import Lists, obstacle
+from .lists import Lists, appends_of, obstacle
 
 _CONTROL = ("If", "Loop", "Scan")
 _ADVICE = (
@@ -43,7 +44,8 @@ def sequence_or_optional(context: Context) -> Iterator[Problem]:
         ConcatFromSequence(SequenceConstruct(..)) =  Concat(..)
         SequenceAt(SplitToSequence(x), i)         =  a slice of x
 
-    A loop that fills a list is unrolled first, if its number of passes is known.
+    A loop that fills a list is unrolled first, if its number of passes is fixed.
+    If that follows a dynamic size, what each pass appends becomes a scan output.
     A sequence that is an input or an output of the model cannot be cured.
     """
 
@@ -90,6 +92,12 @@ def _fixes(nodes: list[Node], context: Context) -> dict[Node, Fix | Declined]:
     ]
     if is_port(values, context):
         return dict.fromkeys(nodes, Declined("it is an input or an output of the model"))
+    first, *readers = nodes
+    if op_id(first) == "SplitToSequence" and any(node.graph is not first.graph for node in readers):
+        is_only_read = all(op_id(node) in ("SequenceAt", "SequenceLength") for node in readers)
+        if is_only_read and not context.rank(operand(first, 1)):  # each reader can go to the tensor itself
+            fixes = {node: _wired([first, node], context) for node in readers}
+            return {first: along_with(fixes[readers[0]])} | fixes
     home = min((node.graph for node in nodes), key=lambda graph: len(_owners(graph, context)))
     carriers = [node for node in nodes if op_id(node) in _CONTROL and node.graph is home]
     around = [_owners(node.graph, context) for node in nodes if node.graph is not home]
@@ -98,11 +106,19 @@ def _fixes(nodes: list[Node], context: Context) -> dict[Node, Fix | Declined]:
     if carriers:
         leader = carriers[0]
         fix = inlined(leader, context) if op_id(leader) in _CONTROL else Declined("it is used in a subgraph")
+        appends = appends_of(leader, context) if isinstance(fix, Declined) else []
+        outside = [node for node in nodes if node not in appends]
+        if appends and set(carriers) == {leader} and all(node.graph is home for node in outside):
+            leader, fix = outside[-1], _wired(outside, context)
     else:
         leader = nodes[-1]
-        fix = obstacle(nodes, context) or safe(lambda op: Lists(op).run(nodes), "wire its tensors directly")
+        fix = _wired(nodes, context)
     nodes += [leader] if leader not in nodes else []
     return dict.fromkeys(nodes, along_with(fix)) | {leader: fix}
+
+
+def _wired(nodes: list[Node], context: Context) -> Fix | Declined:
+    return obstacle(nodes, context) or safe(lambda op: Lists(op).run(nodes), "wire its tensors directly")
 
 
 def _owners(graph: object, context: Context) -> list[Node]:

@@ -18,6 +18,7 @@ from onnxdoctor.rule_api import (
     is_static,
     op_id,
     safe,
+    unsafe,
 )
 
 _EXACT = 256
@@ -33,6 +34,9 @@ def in_integers(cast: Node, context: Context) -> Fix | Declined:
     ratio = _ratio(cast.inputs[0], context, 0)
     if ratio is None:
         return Declined("its arithmetic has no exact form in integers")
+    if context.dtype(cast.inputs[0]) not in (DataType.FLOAT, DataType.DOUBLE):
+        summary = "compute the size in integers; one that half precision rounded is now exact"
+        return unsafe(lambda op: op.cast(_floor(op, *ratio(op)), cast.outputs[0]), summary)
     return safe(
         lambda op: op.cast(_floor(op, *ratio(op)), cast.outputs[0]), "compute the same size in integers"
     )
@@ -47,9 +51,14 @@ def _times(op: Ops, a: Value | None, b: Value | None) -> Value | None:
 
 
 def _ratio(value: Value | None, context: Context, depth: int) -> Ratio | None:
-    if context.dtype(value) not in (DataType.FLOAT, DataType.DOUBLE) or value is None or depth > _MAX_DEPTH:
+    dtype = context.dtype(value)
+    allowed = (
+        (DataType.FLOAT, DataType.DOUBLE) if context.target.product == "classic" else (DataType.FLOAT16,)
+    )
+    if dtype not in allowed or value is None or depth > _MAX_DEPTH:
         return None
     if (known := context.constant(value, limit=8)) is not None:
+        known = known.astype(np.float64)
         scale = next((2**n for n in range(9) if np.all(known * 2**n % 1 == 0)), None)
         if scale is None or not np.all((known >= 0) & (known * scale <= (_EXACT if scale > 1 else 2**16))):
             return None

@@ -1,6 +1,17 @@
 from collections.abc import Iterator
 
-from onnxdoctor.rule_api import BROADCASTING, Context, Node, Problem, model_rule, op_id, rejected, show
+from onnxdoctor.rule_api import (
+    BROADCASTING,
+    Context,
+    Node,
+    Problem,
+    is_static,
+    model_rule,
+    op_id,
+    operand,
+    rejected,
+    show,
+)
 
 from ..control.branches import dead_branch
 from .common import evidence
@@ -9,7 +20,7 @@ from .common import evidence
 _CHECKED = BROADCASTING | {
     "ArgMax", "ArgMin", "BatchNormalization", "Concat", "Conv", "ConvTranspose", "Einsum", "Expand",
     "Flatten", "Gather", "Gemm", "LayerNormalization", "LogSoftmax", "MatMul", "PRelu", "Pad", "Reshape",
-    "Slice", "Softmax", "Squeeze", "TopK", "Unsqueeze",
+    "Slice", "Softmax", "Split", "Squeeze", "TopK", "Unsqueeze",
 }  # fmt: skip
 
 
@@ -41,7 +52,8 @@ def shape_mismatch(context: Context) -> Iterator[Problem]:
     limits the length of a text, and several inputs must have one batch size.
 
     TensorRT builds an engine without testing `min` and `max` in full, and fails only
-    when it is run at such a size. For those two this is a warning.
+    when it is run at such a size. For those two this is a warning. So it is where
+    a weight allows only one size, which TensorRT then takes in place of `opt`.
     """
     points = {"": context.facts} | {p: context.profile[p] for p in ("opt", "min", "max") if context.profile}
     seen: set[Node] = set()
@@ -58,6 +70,7 @@ def shape_mismatch(context: Context) -> Iterator[Problem]:
                 continue
             is_checked = op_id(node) in _CHECKED or op_id(node).startswith("Reduce")
             is_sure = is_checked and point in ("", "opt") and "leaves nothing" not in str(conflict)
+            is_sure = is_sure and not (point and _may_narrow(node, context))
             shapes = ", ".join(show(facts.shape(value)) for value in node.inputs[:4] if value is not None)
             yield rejected(
                 node,
@@ -69,3 +82,20 @@ def shape_mismatch(context: Context) -> Iterator[Problem]:
                 severity="error" if is_sure else "warning",
                 evidence=evidence(context),
             )
+
+
+def _may_narrow(node: Node, context: Context) -> bool:
+    """Where a fixed size leaves one value for a dynamic one, TensorRT takes that value in place of `opt`."""
+    if op_id(node) not in {*BROADCASTING, "Concat", "Conv", "Gemm", "MatMul"} or "window" in str(
+        context.profile["opt"].conflicts[node]
+    ):
+        return False
+    a, b = (context.shape(operand(node, index)) or () for index in range(2))
+    if op_id(node) == "MatMul":
+        a, b = a[-1:], b[-2:][:1]
+    is_pinned = any(
+        isinstance(x, int) != isinstance(y, int) and 1 not in (x, y) for x, y in zip(a[::-1], b[::-1])
+    )
+    if node.op_type in ("Conv", "Gemm"):
+        is_pinned = is_static(b)
+    return is_pinned and len(set(context.profile.values())) > 1

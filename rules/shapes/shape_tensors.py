@@ -123,14 +123,25 @@ def _barred(node: Node, context: Context) -> tuple[str, dict[str, Any]] | None:
             else "Compute sizes with plain arithmetic."
         )
         return f"with {kind}", {"help": advice, "severity": row.severity, "evidence": row.evidence}
+    is_float = result is not None and result.is_floating_point()
+    if target.product == "rtx" and (kind, is_float) in (("Mod", True), ("Relu", False)):
+        advice = "Compute sizes with plain integer arithmetic."
+        return f"with {'a float Mod' if is_float else 'an integer Relu'}", {
+            "help": advice,
+            "evidence": "measured",
+        }
     if kind != "Cast" or source is None or result is None:
         return None
     if target.within("..8.2") and source.is_floating_point() and result.is_integer():
         advice = "PyTorch exports `int(n * scale)` and `scale_factor` so. It is allowed from 8.4."
         return "in floating point", {"help": advice}
     if target.product == "rtx" and source in (DataType.FLOAT16, DataType.BFLOAT16, DataType.INT8):
-        advice = "A conversion to float16 has reached the sizes. Keep them in int64 or float32."
-        return f"in {source.name.lower()}", {"help": advice, "evidence": "measured", "severity": "warning"}
+        maker = node.inputs[0].producer() if node.inputs[0] else None
+        if source == DataType.INT8 or not (
+            result.is_integer() and maker and op_id(maker) in ("Cast", "Identity")
+        ):
+            advice = "A conversion of the model's types has reached its sizes. Keep them in int64 or float32."
+            return f"in {source.name.lower()}", {"help": advice, "evidence": "measured"}
     return None
 
 

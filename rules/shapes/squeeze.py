@@ -31,9 +31,9 @@ def squeeze_without_axes(node: Node, context: Context) -> Iterator[Problem]:
     """A Squeeze names no axes, so the rank of its result depends on a dynamic size.
 
     `x.squeeze()` drops every axis of length 1, and with it a batch of one. TensorRT
-    fixes each rank when it builds. Classic releases refuse the node if any size is
-    dynamic, and 7.x always. TensorRT-RTX assumes that no dynamic size is 1, and
-    fails where one is: in the build for `opt`, and at run time for other sizes.
+    fixes each rank when it builds. It refuses the node if any size is dynamic, and
+    7.x always. TensorRT-RTX from 1.7 assumes that no dynamic size is 1, and fails
+    where one is: in the build for `opt`, and at run time for other sizes.
 
     The fix names the axes that are always 1. With a dynamic size it is unsafe:
     where that size happens to be 1 the result now keeps the axis, which is most
@@ -49,7 +49,7 @@ def squeeze_without_axes(node: Node, context: Context) -> Iterator[Problem]:
         for point, facts in context.profile.items()
     }
     varies = any(context.facts.varies(dim) for dim in shape)
-    if target.product == "rtx":
+    if target.within("rtx-1.7.."):
         is_sure, is_possible = bool(ones.get("opt")), any(ones.values()) if ones else varies
     else:
         is_sure = is_possible = varies or target.within("..7.2")

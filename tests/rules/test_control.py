@@ -41,6 +41,20 @@ def test_lists_become_tensors(body):
     assert_fixes("sequence-or-optional", model(body), **RTX)
 
 
+@pytest.mark.parametrize(("axis", "new_axis", "output"), [(1, 1, "float[4, n]"), (0, 0, "float[?]")])
+def test_a_list_filled_in_a_loop_of_dynamic_length(axis, new_axis, output):
+    body = f"""rows = SplitToSequence <keepdims = 0> (x, one) n = SequenceLength(rows)
+        start = SequenceAt(rows, zero) empty = SequenceEmpty <dtype = 1> ()
+        all, state = Loop(n, yes, empty, start) <body = f (int64 i, bool going, seq(float[4]) old, float[4] h)
+            => (bool more, seq(float[4]) new, float[4] next) {{
+            more = Identity(going) row = SequenceAt(rows, i) sum = Add(h, row) next = Tanh(sum)
+            new = SequenceInsert(old, next) }}>
+        joined = ConcatFromSequence <axis = {axis}, new_axis = {new_axis}> (all)
+        total = ReduceSum <keepdims = 0> (state) y = Add(joined, total)"""
+    fixed = assert_fixes("sequence-or-optional", model(body, output=output), **RTX).model
+    assert "Loop" in {node.op_type for node in fixed.graph.node}
+
+
 def test_a_loop_that_stops_on_data_is_not_unrolled():
     stop = "total = ReduceSum <keepdims = 0> (old) more = Cast <to = 9> (total)"
     found = assert_fires(
