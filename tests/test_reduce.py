@@ -125,6 +125,29 @@ def test_scrubbing_leaves_no_name_and_no_weight(text, tmp_path):
     assert onnxdoctor.build(output).status == "failed"
 
 
+def test_names_that_are_english_words_do_not_stop_the_scrubbing(tmp_path):
+    text = f"""{HEAD} g (float[1, 1, 2, 2] x, float[4] scales) => (float[?, ?, ?, ?] y) {{
+        y = Resize(x, , scales) }}"""
+    assert "scales" not in reduced(text, tmp_path, scrub=True)[0].report
+    text = f"{HEAD} g (float[side, side] x) => (float[?, ?] y) {{ y = Relu(x) }}"
+    assert "side" not in reduced(text, tmp_path, scrub=True, shapes="x:2x3")[0].report
+
+
+def test_a_value_of_unknown_rank_does_not_hold_on_to_its_nodes(tmp_path):
+    text = f"""{HEAD} g (float[3, 3] x, bool c) => (float y) {{
+        h0 = If(c) <then_branch = t () => (float[3, 3] a) {{ a = Neg(x) }},
+                    else_branch = e () => (float b) {{ b = ReduceSum<keepdims = 0>(x) }}>
+        {CHAIN} y = Det(h12) }}"""
+    result, _ = reduced(text, tmp_path)
+    assert result.ops == ("Det",) and "made up" in result.detail
+
+
+def test_the_nodes_between_two_that_must_be_connected_are_bridged(tmp_path):
+    text = f"""{HEAD} g (float[2] x) => (float[?, ?] y) {{
+        h0 = Softmax(x) {CHAIN.replace("Tanh", "Abs")} s = Cast<to = 7>(h12) y = ConstantOfShape(s) }}"""
+    assert reduced(text, tmp_path)[0].nodes <= 3
+
+
 def test_scrubbing_keeps_a_zero_point_at_fault_non_zero(tmp_path):
     text = f"""{HEAD} g (float[4] x) => (float[4] y) <float s = {{0.0371}}, int8 z = {{37}}> {{
         q = QuantizeLinear(x, s, z) y = DequantizeLinear(q, s, z) }}"""

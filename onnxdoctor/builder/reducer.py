@@ -2,85 +2,38 @@
 
 The nodes that the message names are tried first, then ever more of their neighbours, and last the
 whole graph. From the first set that fails, halves, quarters and at last single nodes are taken away.
+Where a failure needs two distant nodes connected, the nodes between them are bridged.
 Fixed sizes are preferred; dynamic ones are kept only where the failure needs them.
 """
 
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
 import onnx_ir as ir
 
-from ..model.contents import SMALL
 from ..model.document import Document
-from ..model.extract import Extractor, Piece
 from ..model.facts import Facts
 from ..model.walk import reads, stored_tensor, subgraphs, walk
-from .engine import Range
-from .run import Profile
+from .cutter import Cutter, Lazy, Trial
 
-_UNKNOWN_SIZE = (1, 4, 16)
+_MADE_UP_RANKS = (2, 4, 3, 1)
+_SMALL_ENOUGH = 3
 _RADII = (1, 2, 4)
 _MAX_SUSPECTS = 8
-
-
-@dataclass(frozen=True)
-class Trial:
-    """A piece, with the profile to build it at."""
-
-    piece: Piece
-    profile: Profile
-    cutter: "_Cutter"
-    without: frozenset[ir.Node]
-
-    @property
-    def size(self) -> int:
-        return sum(1 for _ in walk(self.piece.document.model.graph))
-
-
-class _Cutter:
-    """Cuts with the shapes of `facts`. `points` are the facts at min, opt and max."""
-
-    def __init__(self, document: Document, facts: Facts, points: Sequence[Facts]) -> None:
-        self._extractor, self._points = Extractor(document, facts), points
-
-    def cut(self, nodes: Sequence[ir.Node], without: frozenset[ir.Node]) -> Trial:
-        piece, profile = self._extractor.nodes(nodes, without=without), Profile()
-        for value, copy in zip(piece.inputs, piece.document.model.graph.inputs):
-            name, dims = copy.name or "", list(copy.shape or ())
-            shapes = [facts.shape(value) for facts in self._points]
-            fixed = [dim for dim in dims if isinstance(dim, int)]
-            if len(fixed) < len(dims):
-                profile.shapes[name] = _range(shapes, dims, _UNKNOWN_SIZE)
-            elif copy.dtype in (ir.DataType.INT32, ir.DataType.INT64) and math.prod(fixed) <= SMALL:
-                entries = [facts.entries(value) for facts in self._points]
-                profile.values[name] = _range(entries, [None] * math.prod(fixed), (1, 1, 1))
-        return Trial(piece, profile, self, without)
-
-
-def _range(
-    points: Sequence[Sequence[object] | None], fixed: Sequence[object], default: Sequence[int]
-) -> Range:
-    columns = []
-    for index, size in enumerate(fixed):
-        seen = [point[index] for point in points if point and len(point) == len(fixed)]
-        known = sorted(each for each in seen if isinstance(each, int))
-        columns.append([size] * 3 if isinstance(size, int) else known if len(known) == 3 else list(default))
-    low, middle, high = (tuple(column[point] for column in columns) for point in range(3))
-    return low, middle, high
 
 
 class Reducer:
     """`fails` builds a trial, and tells whether TensorRT refuses it as it refused the model."""
 
     def __init__(
-        self, document: Document, points: Sequence[Facts], fails: Callable[[Trial], bool], is_dynamic: bool
+        self, document: Document, points: Sequence[Lazy], fails: Callable[[Trial], bool], is_dynamic: bool
     ) -> None:
         self._graph, self._fails = document.model.graph, fails
         low, middle, high = points
-        self._fixed = [_Cutter(document, each, [each] * 3) for each in dict.fromkeys((middle, high, low))]
-        self._dynamic = [_Cutter(document, Facts(document.model), points)] if is_dynamic else []
+        self._fixed = [Cutter(document, each, [each] * 3) for each in dict.fromkeys((middle, high, low))]
+        self._dynamic = [Cutter(document, lambda: Facts(document.model), points)] if is_dynamic else []
         self._tried: set[object] = set()
 
     def reduce(self, suspects: Sequence[ir.Node]) -> Trial | None:
@@ -88,7 +41,7 @@ class Reducer:
         for nodes in self._starts(suspects):
             for cutter in (self._fixed[0], *self._dynamic):
                 if trial := self._attempt(cutter, nodes):
-                    return self._finish(self._shrink(trial))
+                    return self._past_unknown_ranks(self._at_fixed_sizes(self._shrink(trial)))
         return None
 
     def _starts(self, suspects: Sequence[ir.Node]) -> Iterator[list[ir.Node]]:
@@ -104,7 +57,7 @@ class Reducer:
 
     def _attempt(
         self,
-        cutter: _Cutter,
+        cutter: Cutter,
         nodes: Sequence[ir.Node],
         without: frozenset[ir.Node] = frozenset(),
         below: float = math.inf,
@@ -117,7 +70,7 @@ class Reducer:
         return trial if self._fails(trial) else None
 
     def _shrink(self, trial: Trial) -> Trial:
-        """Until nothing more can go: nodes, the control flow around a body, nodes within a body."""
+        """Until nothing more can go: nodes, the control flow around a body, nodes in a body, links."""
         while True:
             before = trial
             trial = _halving(trial, lambda now: now.piece.nodes, self._less)
@@ -127,7 +80,8 @@ class Reducer:
                     trial = smaller
                     break
             else:
-                trial = _halving(trial, _inner_nodes, self._hollowed)
+                trial = _halving(trial, _inner_nodes, self._without)
+                trial = _halving(trial, lambda now: now.nodes, self._without)
             if trial is before:
                 return trial
 
@@ -135,14 +89,23 @@ class Reducer:
         nodes = [node for node in trial.piece.nodes if node not in gone]
         return self._attempt(trial.cutter, nodes, trial.without, trial.size)
 
-    def _hollowed(self, trial: Trial, gone: set[ir.Node]) -> Trial | None:
+    def _without(self, trial: Trial, gone: set[ir.Node]) -> Trial | None:
         return self._attempt(trial.cutter, trial.piece.nodes, trial.without | gone, trial.size)
 
-    def _finish(self, trial: Trial) -> Trial:
+    def _at_fixed_sizes(self, trial: Trial) -> Trial:
         """What is left may fail at fixed sizes after all, where shape computations become constants."""
         for cutter in self._fixed if trial.cutter in self._dynamic else ():
             if fixed := self._attempt(cutter, trial.piece.nodes, trial.without, trial.size + 1):
                 return self._shrink(fixed)
+        return trial
+
+    def _past_unknown_ranks(self, trial: Trial) -> Trial:
+        """A value of unknown rank holds on to all that leads to it. A made-up shape may fail as well."""
+        for rank in _MADE_UP_RANKS if trial.size > _SMALL_ENOUGH else ():
+            if not (cutter := trial.cutter.making_up(trial.piece.nodes, rank)):
+                break
+            if (smaller := self._shrink(replace(trial, cutter=cutter))).size < trial.size:
+                return smaller
         return trial
 
 

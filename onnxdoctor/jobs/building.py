@@ -139,7 +139,7 @@ def _judge_failure(
         if is_vague and answer.stage != "crash":  # as Myelin's messages are: only building pieces tells where
             search = Search(document, profile, answer, builder, settings)
             if trial := search.smallest(_SEARCH_SECONDS):
-                return build_findings(answer, document, own, trial.piece.nodes)
+                return build_findings(answer, document, own, trial.nodes)
         return found
 
     at_guessed_sizes = answer.stage == "build" and bool(result.guessed)

@@ -49,6 +49,8 @@ def reduce_model(source: Source, output: Path, settings: Settings, *, scrub: boo
         notes.append("It failed at guessed sizes, which may be the cause: give yours with --shapes or --dim.")
     if trial := search.smallest():
         document, profile = trial.piece.document, trial.profile
+        if trial.has_made_up_shapes:
+            notes.append("The shape of an input could not be inferred, and was made up.")
     else:
         notes.append("No part of the graph fails by itself, so this is all of it.")
     if scrub:

@@ -3,11 +3,13 @@
 import math
 import time
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 
+from ..builder.cutter import Lazy, Trial
 from ..builder.engine import Answer
-from ..builder.reducer import Reducer, Trial
+from ..builder.reducer import Reducer
 from ..builder.run import Profile, run_builder
 from ..logs.locate import Locator
 from ..logs.symptom import failures_of, symptoms
@@ -61,7 +63,7 @@ class Search:
     def fails(self, document: Document, profile: Profile) -> bool:
         """Whether TensorRT refuses that model as it did the whole."""
         answer = self.build(document, profile)
-        return answer.stage != "ok" and self._symptom in symptoms(answer, Locator(document.model.graph))
+        return answer.stage != "ok" and self._symptom in symptoms(answer, self._locator)
 
     def build(self, document: Document, profile: Profile) -> Answer:
         seconds = min(self._settings.timeout, self._deadline - time.monotonic())
@@ -73,11 +75,11 @@ class Search:
             path = scratch.save(Snapshot(document))
             return run_builder(self._builder, path, profile, quiet, parse_only=self._answer.stage == "parse")
 
-    def _points(self) -> list[Facts]:
+    def _points(self) -> list[Lazy]:
         """Facts at the profile's min, opt and max; one object where two points are equal."""
         model, profile = self._document.model, self._profile
         inputs = {value.name: value for value in real_inputs(model.graph)}
-        known: dict[str, Facts] = {}
+        known: dict[str, Lazy] = {}
         points = []
         for point in range(3):
             shapes = {name: each[point] for name, each in profile.shapes.items()}
@@ -87,6 +89,6 @@ class Search:
                 if name in profile.values
             }
             if (key := repr((shapes, values))) not in known:
-                known[key] = Facts(model, shapes, values)
+                known[key] = cache(partial(Facts, model, shapes, values))
             points.append(known[key])
         return points

@@ -16,7 +16,9 @@ _WORD = re.compile(r"""[^\s,;()\[\]{}'"`]+""")
 _BOILERPLATE = re.compile(
     r"Error Code \d+:|Error\[\d+\]:|\[\w+\.(?:cpp|h):[^\]]{0,200}\]|In \S{1,80} at /\S+|^\d+: "
 )
-_NAME_FOLLOWS = re.compile(r"(?:Layer|[Nn]ode|[Tt]ensor:?|initializer:|constant|input:|-) [('\"]?$|['\"]$")
+_NAME_FOLLOWS = re.compile(r"(?:Layer|[Nn]ode|[Tt]ensor:?|initializer:|constant|input:?|-) [('\"]?$|['\"]$")
+_SIZES = re.compile(r"\[[^\[\]]{0,300}\]")
+_PLAIN = re.compile(r"[A-Za-z][A-Za-z0-9:]*")
 _SUFFIX = re.compile(r"(?:_(?:\d+|output|OutputLayer|InputLayer)|[.:])$")
 _LAYER_OPS = {
     "Recurrence": "Loop Scan LSTM GRU RNN",
@@ -47,6 +49,7 @@ class Locator:
                 owner = owners.get(each) if value.is_graph_input() else None
                 if node := value.producer() or owner or next(iter(value.consumers()), None):
                     self._by_value.setdefault(value.name or "", node)
+        self._dims = {str(dim) for value in graph.inputs for dim in value.shape or ()}
         self._by_name: dict[str, ir.Node] = {}
         for node in self._nodes:
             unnamed = f"node_of_{node.outputs[0].name}" if node.outputs else ""
@@ -78,18 +81,20 @@ class Locator:
 
     def named_in(self, text: str) -> list[ir.Node]:
         """The nodes that the text names, or whose values it does, outside any ForeignNode."""
-        words = [word for _, word in self._names(FOREIGN_NODE.sub("", _BOILERPLATE.sub(" ", text)))]
+        words = [*self._names(FOREIGN_NODE.sub("", _BOILERPLATE.sub(" ", text)))]
         found = [*(self._by_name.get(word) for word in words), *(self._by_value.get(word) for word in words)]
         return list(dict.fromkeys(node for node in found if node is not None))
 
     def without_names(self, text: str) -> str:
-        """The text less all that changes when the model is cut or renamed: names, sizes, source lines."""
-        text = UNNAMED_LAYER.sub("_", FOREIGN_NODE.sub("_", _BOILERPLATE.sub(" ", text)))
-        for match, _ in reversed(list(self._names(text))):
-            text = f"{text[: match.start()]} {text[match.end() :]}"
-        return " ".join(re.findall(r"(?<![\w/.])[A-Za-z][A-Za-z0-9]*(?![\w/])", text))
+        """The text less all that changes when the model is cut or renamed: names, sizes, source lines.
 
-    def _names(self, text: str) -> Iterator[tuple[re.Match[str], str]]:
+        A name that is also an English word goes wherever it stands, which affects all texts alike.
+        """
+        text = _SIZES.sub(" ", UNNAMED_LAYER.sub(" ", FOREIGN_NODE.sub(" ", _BOILERPLATE.sub(" ", text))))
+        words = (word.rstrip(".:") for word in _WORD.findall(text) if not self._known(word))
+        return " ".join(word for word in words if _PLAIN.fullmatch(word) and word not in self._dims)
+
+    def _names(self, text: str) -> Iterator[str]:
         for match in _WORD.finditer(text):
             word = match[0]
             # A value may be called `input` or `4`. Such a word counts only where a name is due.
@@ -100,7 +105,7 @@ class Locator:
             ):
                 continue
             if name := self._known(word):
-                yield match, name
+                yield name
 
     def _known(self, word: str) -> str | None:
         """TensorRT adds suffixes to a node's name for the further layers that it makes of it."""

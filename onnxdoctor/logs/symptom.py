@@ -31,6 +31,7 @@ def failures_of(answer: Answer) -> list[Failure]:
 
 
 def symptoms(answer: Answer, locator: Locator) -> list[Symptom]:
+    """`locator` is that of the original model, whose names a piece of it keeps."""
     if answer.stage == "crash":  # how it died, without its last words
         return [Symptom("crash", "", locator.without_names(answer.log[0].partition("): ")[0]))]
     found = []

@@ -57,6 +57,7 @@ _ATTRIBUTES, _SHAPES, _OUTPUTS, _OPSETS = map(_Table, (Attribute, OperandShape, 
         r"does not support dilated deconvolutions|only supports 2D padding on the outermost",
         r"only supports half_pixel|Unsupported coordinate transformation mode|pytorch_half_pixel resizing",
         r"pads attribute of the DeformConv",
+        r"The fmod attribute is set to 0",
     ],
 )
 def unsupported_attribute(node: Node, context: Context) -> Iterator[Problem]:

@@ -41,9 +41,8 @@ FLOAT, INT32 = DataType.FLOAT, DataType.INT32
         r"support INT32 inputs for GEMM|!input\.isBool\(\)|elementwiseCheck\(",
         r"Only (FLOAT|float)[\w/, ]{0,60}(is|are|outputs) supported|is unsupported in Shrink",
         r"Elementwise layer (only supports operator|does not support the given inputs)",
-        r"ElementWiseOperation \w+ requires inputs with type",
         r"requires bool I/O but node can not be handled by Myelin",
-        r"The fmod attribute is set to 0",
+        r"ElementWiseOperation \w+ requires inputs with type (?!.*type is UInt8)",
     ],
 )
 def operand_type(node: Node, context: Context) -> Iterator[Problem]:
