@@ -1,8 +1,8 @@
-"""Give an input or an output of the model another type."""
+"""Give an input or an output of the model, or of a subgraph, another type."""
 
-from onnxdoctor.rule_api import Context, DataType, Declined, Fix, Ops, Value, unsafe
+from onnxdoctor.rule_api import Context, DataType, Declined, Fix, Node, Ops, Value, subgraphs, unsafe
 
-from .carry import integer_for, restored, widened
+from .carry import exact_cast, integer_for, widened
 from .kinds import name_of
 
 
@@ -17,11 +17,8 @@ def retyping(value: Value, dtype: DataType, context: Context) -> Fix | Declined:
     wide = DataType.FLOAT if dtype.is_floating_point() or dtype.bitwidth == 8 else integer_for(dtype, context)
 
     def as_input(op: Ops) -> dict[Value, Value]:
-        stand_in = op.constant(0, wide)
-        narrow = restored(op, stand_in, dtype, fits=True)
-        op.nodes[-1].replace_input_with(0, value)
         value.dtype = wide
-        return {value: narrow}
+        return {value: exact_cast(op, value, dtype)}
 
     def as_output(op: Ops) -> None:
         wider = op.Identity(widened(op, value, wide))
@@ -33,3 +30,24 @@ def retyping(value: Value, dtype: DataType, context: Context) -> Fix | Declined:
 
     summary = f"make the {'input' if is_input else 'output'} {name_of(wide)}, with the same numbers"
     return unsafe(as_input if is_input else as_output, f"{summary}; callers must follow", whole_graph=True)
+
+
+def retype_subgraphs(op: Ops, node: Node, dtype: DataType, wide: DataType) -> dict[Value, Value]:
+    """Casts go on both sides of each crossing, where the fixes of the next round remove them."""
+    context = op.context
+    for graph in subgraphs(node):
+        for index, value in enumerate(graph.outputs):
+            if context.dtype(value) == dtype:
+                graph.outputs[index] = wider = op.Cast(value, to=int(wide))
+                wider.dtype, wider.shape = wide, value.shape
+                graph.append(op.nodes.pop())
+        for value in [each for each in graph.inputs if context.dtype(each) == dtype]:
+            uses, value.dtype = value.uses(), wide
+            narrow = exact_cast(op, value, dtype)
+            graph.insert_before(graph[0], op.nodes.pop())
+            for reader, index in uses:
+                reader.replace_input_with(index, narrow)
+    for index, given in enumerate(node.inputs):
+        if given is not None and context.dtype(given) == dtype:
+            node.replace_input_with(index, widened(op, given, wide))
+    return {value: exact_cast(op, value, dtype) for value in node.outputs if context.dtype(value) == dtype}

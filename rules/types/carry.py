@@ -60,6 +60,11 @@ def restored(op: Ops, value: Value, dtype: DataType | None, *, fits: bool = Fals
         value = wrapped(op, value, dtype)
     if dtype == DataType.UINT8 and op.context.target.within("8.5"):
         value = op.cast(value, DataType.FLOAT)
+    return exact_cast(op, value, dtype)
+
+
+def exact_cast(op: Ops, value: Value, dtype: DataType) -> Value:
+    """A Cast that changes no element, and that `widened` looks through."""
     result = op.Cast(value, to=int(dtype))
     op.nodes[-1].meta[_EXACT] = True
     return result

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from onnxdoctor.rule_api import Context, Node, Target, attribute
+from onnxdoctor.rule_api import Context, Node, Target
 
 from .kinds import words
 
@@ -14,8 +14,6 @@ INTEGERS = "INT32 INT64"
 HALVES = "FLOAT16 BFLOAT16"
 ACTIVATIONS = "Elu HardSigmoid LeakyRelu Relu Selu Sigmoid Softplus Softsign Tanh ThresholdedRelu"
 UNARY = "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Exp Floor Log Reciprocal Round Sin Sinh Sqrt Tan"
-RESULT = -1
-"""In place of an operand: the type that the attribute `dtype` asks for."""
 
 
 class Gap(NamedTuple):
@@ -28,7 +26,7 @@ class Gap(NamedTuple):
     """`when`, in words."""
 
 
-def _has_computed_bounds(node: Node, context: Context) -> bool:
+def _has_varying_bounds(node: Node, context: Context) -> bool:
     return any(value is not None and not context.is_constant(value) for value in node.inputs[1:])
 
 
@@ -40,27 +38,20 @@ def _is_empty(node: Node, context: Context) -> bool:
     return context.shape(node.outputs[0]) == (0,)
 
 
-def _is_floored(node: Node, context: Context) -> bool:
-    return not attribute(node, "fmod")
-
-
 _FROM_SOURCE = (
     Gap("Abs Neg", INTEGERS, "..7.2"),
     Gap("Add Div Greater Less Max Min Mul Sub", "BOOL", "classic, rtx"),
     Gap("ArgMax ArgMin TopK", INTEGERS, "..8.5"),
     Gap("Celu", HALVES, "rtx"),
     Gap("Clip", INTEGERS, "..8.0"),
-    Gap("Clip", "FLOAT16", "8.2..8.4", when=_has_computed_bounds, condition=" with computed bounds"),
+    Gap("Clip", "FLOAT16", "8.2..8.4", when=_has_varying_bounds, condition=" with bounds that vary"),
     Gap("Concat Expand Slice Split Tile", "BOOL", "..7.2"),
     Gap("DeformConv GlobalLpPool HardSwish LpNormalization LpPool Mish", "BFLOAT16", "classic"),
     Gap("DepthToSpace Resize SpaceToDepth Upsample", "BOOL", "classic"),
     Gap("Equal Gather GatherElements GatherND", "BOOL", "..8.4"),
     Gap("Gemm LpNormalization LpPool MatMul PRelu", INTEGERS, "classic"),
-    Gap("Mod", f"FLOAT {HALVES}", "classic, rtx", when=_is_floored, condition=" without fmod"),
     Gap("Pow", INTEGERS, "..10.11"),
     Gap("Pow", INTEGERS, "..10.7", operand=1, condition=" as its exponent"),
-    Gap("RandomNormal RandomNormalLike RandomUniform RandomUniformLike", "DOUBLE", "8.0.., rtx", RESULT),
-    Gap("RandomNormal RandomNormalLike RandomUniform RandomUniformLike", "BFLOAT16", "classic", RESULT),
     Gap("Range", "FLOAT", "..8.2", when=_varies, condition=" with inputs that vary"),
     Gap("Range", "FLOAT", "..8.2", when=_is_empty, condition=" for an empty result"),
     Gap("Range", HALVES, "classic, rtx"),

@@ -15,6 +15,8 @@ MOVES = RESHAPES | words(
 """They copy elements."""
 CHOOSES = words("Clip GlobalMaxPool Max MaxPool Min ReduceMax ReduceMin Relu TopK")
 """They copy the elements that come first in order."""
+INTEGER_ONLY = words("BitShift BitwiseAnd BitwiseNot BitwiseOr BitwiseXor")
+"""No release has them, and they are lowered once their type is one that it has."""
 
 QDQ = words("QuantizeLinear DequantizeLinear")
 QUANTIZED_OPS = QDQ | words(
@@ -49,6 +51,8 @@ def is_plain(node: Node, context: Context) -> bool:
     """Whether the rules for types judge the node: it is no plugin, not quantised, and handles tensors."""
     if node.op_type in QUANTIZED_OPS or node.op_type == "Constant" or node.domain or not schema(node.op_type):
         return False
+    if node.op_type not in context.target.ops and node.op_type not in MOVES | INTEGER_ONLY:
+        return False  # that the operator is missing comes first, and its lowering may change the types
     return not any(context.facts.info(value).container for value in (*node.inputs, *node.outputs))
 
 

@@ -20,7 +20,7 @@ from onnxdoctor.rule_api import (
 
 from .bounds import FLOAT_INTEGERS, bounds
 from .carry import widened
-from .gaps import RESULT, Gap, gaps
+from .gaps import Gap, gaps
 from .integer_math import integer_spelling, sum_of_products
 from .kinds import CHOOSES, MOVES, data_operands, engine_type, evidence, is_plain, name_of
 from .quantized_type import misused_type
@@ -62,12 +62,8 @@ def operand_type(node: Node, context: Context) -> Iterator[Problem]:
     if node.op_type not in context.target.ops:
         return
     for gap in gaps(node.op_type, context.target):
-        if gap.operand == RESULT:
-            dtype = held = context.dtype(node.outputs[0]) if "dtype" in node.attributes else None
-        else:
-            dtype = context.dtype(operand(node, gap.operand))
-            held = dtype and engine_type(dtype, context)
-        if not (dtype and held) or held.name not in gap.types.split():
+        dtype = context.dtype(operand(node, gap.operand))
+        if dtype is None or (held := engine_type(dtype, context)).name not in gap.types.split():
             continue
         if not is_plain(node, context) or lacking_type(node, context) or misused_type(node, context):
             return
@@ -92,9 +88,9 @@ def _upgrade(node: Node, gap: Gap, dtype: DataType, context: Context) -> str:
 
 def _fix(node: Node, index: int, dtype: DataType, context: Context) -> Fix | Declined:
     kind, chosen = node.op_type, data_operands(node, index)
-    if dtype == DataType.INT8 or kind.startswith("Random"):
+    if dtype == DataType.INT8:
         return widening(node, dtype, context)
-    if kind == "Mod" or (kind == "Range" and dtype in (FLOAT, DataType.DOUBLE)):
+    if kind == "Range" and dtype in (FLOAT, DataType.DOUBLE):
         return context.lowering(node) or Declined("nothing spells it in other operators")
     if kind == "Pow" and index == 1:
         return safe(lambda op: _float_exponent(op, node), "cast the exponent")

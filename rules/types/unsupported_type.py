@@ -74,7 +74,8 @@ def unsupported_type(context: Context) -> Iterator[Problem]:
         elif (dtype := lacking_type(node, context)) is not None and not _is_boundary_cast(
             node, dtype, context
         ):
-            yield _problem(node, "", dtype, widening(node, dtype, context), context)
+            also = "" if node.op_type in context.target.ops else f", and no {node.op_type}"
+            yield _problem(node, also, dtype, widening(node, dtype, context), context)
     for value in idle:
         if (dtype := _lacking(value, context)) is not None and dtype != DataType.UINT8:
             yield _problem(value, ", the type of an unused constant", dtype, _removal(value), context)

@@ -1,5 +1,6 @@
 """Rewrite a node so that it computes in a type that the target has."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,10 @@ from onnxdoctor.rule_api import (
     unsafe,
 )
 
-from .bounds import bounds
+from .boundary import retype_subgraphs
+from .bounds import bounds, range_of
 from .carry import integer_for, is_restored, restored, widened
-from .kinds import CHOOSES, MOVES, has_int64, name_of, words
+from .kinds import CHOOSES, MOVES, has_int64, is_plain, name_of, words
 
 _LOOKS = words("ArgMax ArgMin Equal Greater GreaterOrEqual Less LessOrEqual NonZero OneHot Shape Size Unique")
 _RING = words(
@@ -29,14 +31,13 @@ _RING = words(
 """The low bits of the result depend only on the low bits of the operands."""
 _ARITHMETIC = _RING | words("Abs BitShift Div Mod Range ReduceL1 Sign")
 _SOURCES = words("ConstantOfShape EyeLike")
+_CONTROL = words("If Loop Scan")
 _CASTS = words("Cast CastLike")
 
 
 def widening(node: Node, dtype: DataType, context: Context) -> Fix | Declined:
     """Do without `dtype` at this node."""
     kind, name = node.op_type, name_of(dtype)
-    if subgraphs(node):
-        return Declined(f"the {name} passes into or out of its subgraph")
     if dtype == DataType.STRING or "COMPLEX" in dtype.name:
         return Declined(f"no other type holds a {name}; do that part outside the model")
     if dtype.is_floating_point() and dtype.bitwidth <= 8 and not _only_reads_constants(node, dtype, context):
@@ -46,6 +47,10 @@ def widening(node: Node, dtype: DataType, context: Context) -> Fix | Declined:
     if kind in _CASTS:
         return _cast(node, dtype, context)
     wide = _carrier(node, dtype, context)
+    if wide is not None and subgraphs(node):
+        summary = f"pass {name_of(wide)} into and out of its subgraph"
+        fix = safe(lambda op: retype_subgraphs(op, node, dtype, wide), summary, whole_graph=True)
+        return _judged(fix, node, dtype, context)
     if wide is None:
         return Declined(f"what {kind} gives depends on the type being {name}")
     chosen = [index for index, value in enumerate(node.inputs) if context.dtype(value) == dtype]
@@ -72,6 +77,8 @@ def computed_in(op: Ops, node: Node, chosen: list[int], old: DataType, wide: Dat
         results = op.copy(node, inputs, **changes)
     if _interpolates(node) and old.is_integer():
         results = [op.Clip(op.Round(results[0]), old.min, old.max)]
+    if node.op_type in ("ReduceMax", "ReduceMin") and wide == DataType.FLOAT and not old.is_floating_point():
+        results = [op.Clip(results[0], *range_of(old)[:2])]  # over no elements they are infinite
     fits = wide == DataType.FLOAT and node.op_type in MOVES | CHOOSES
     return [
         restored(op, new, op.context.dtype(value), fits=fits) if value.name else new
@@ -98,7 +105,7 @@ def _carrier(node: Node, dtype: DataType, context: Context) -> DataType | None:
         return None if kind == "BitCast" else DataType.FLOAT
     if kind in _ARITHMETIC or attribute(node, "reduction", "none") != "none":
         return integer_for(dtype, context)
-    if kind in MOVES | CHOOSES | _LOOKS | _SOURCES or kind == "Pow":
+    if kind in MOVES | CHOOSES | _LOOKS | _SOURCES | _CONTROL or kind == "Pow":
         return DataType.FLOAT if dtype.bitwidth <= 16 else integer_for(dtype, context)
     return None
 
@@ -110,17 +117,23 @@ def _cast(node: Node, dtype: DataType, context: Context) -> Fix | Declined:
         return Declined("it converts from or to something that is not a number")
     if is_restored(result) and new == dtype:
         return Declined(f"what reads it needs {name_of(dtype)}")
-    if source.producer() is None and old == dtype and not context.is_constant(source):
-        return Declined(f"the {name_of(dtype)} comes from outside this graph")
+    origin = source.producer()
+    waits = old == dtype and not context.is_constant(source) and not (origin and origin.op_type in _CASTS)
+    stuck = Declined(f"what it reads is made as {name_of(dtype)}")
+    if waits and not (origin and is_plain(origin, context)):
+        return stuck
 
     def rewrite(op: Ops) -> Value:
         value = source
         if old == dtype:
             is_small = old.is_floating_point() or (old.bitwidth <= 16 and new.is_floating_point())
             value = widened(op, source, DataType.FLOAT if is_small else integer_for(old, context))
+            if any(op.current(source) in each.inputs for each in op.nodes):
+                raise stuck
         return restored(op, value, new)
 
-    return _judged(safe(rewrite, f"do without {name_of(dtype)}"), node, dtype, context)
+    # Running by itself puts it after the fix of the node that it reads, which leaves a Cast there.
+    return _judged(safe(rewrite, f"do without {name_of(dtype)}", whole_graph=waits), node, dtype, context)
 
 
 def _judged(fix: Fix, node: Node, dtype: DataType, context: Context) -> Fix:
@@ -135,7 +148,7 @@ def _judged(fix: Fix, node: Node, dtype: DataType, context: Context) -> Fix:
         touched += [v for v in node.outputs if context.dtype(v) == dtype]
     if all(bounds(value, context).high < 2 ** (width - 1) for value in touched):
         return fix
-    return unsafe(fix.rewrite, f"{fix.summary}; wrong for values from 2^{width - 1} up")
+    return replace(fix, safety="unsafe", summary=f"{fix.summary}; wrong for values from 2^{width - 1} up")
 
 
 def _ignores_sign(node: Node, context: Context) -> bool:
@@ -146,7 +159,10 @@ def _ignores_sign(node: Node, context: Context) -> bool:
     if node.op_type == "BitShift":
         return _distance(node, context) is not None
     reduces = attribute(node, "reduction") in ("max", "min")
-    return node.op_type in MOVES | _RING | _SOURCES | {"Equal", "NonZero", "Shape", "Size"} and not reduces
+    return (
+        node.op_type in MOVES | _RING | _SOURCES | _CONTROL | {"Equal", "NonZero", "Shape", "Size"}
+        and not reduces
+    )
 
 
 def _distance(node: Node, context: Context) -> int | None:

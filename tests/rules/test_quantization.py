@@ -330,13 +330,12 @@ def test_matmul_nbits(model, target, storage):
 
 
 def test_int4_is_given_up_where_the_opset_cannot_be_raised():
-    model = nbits(opset=18)
+    model = nbits(opset=13)
     model.graph.node[0].output[0] = "p"
-    model.graph.node.append(
-        onnx.helper.make_node("GroupNormalization", ["p", "b", "b"], ["y"], num_groups=32)
-    )
+    outputs = ["y", "mean", "variance", "saved_mean", "saved_variance"]  # later opsets have three
+    model.graph.node.append(onnx.helper.make_node("BatchNormalization", ["p", *"bbbb"], outputs))
     fixed = onnxdoctor.fix(model, target=RTX, rules="packed-weights", build=False)
-    assert fixed.model.opset_import[0].version == 18
+    assert fixed.model.opset_import[0].version == 13
     assert stored_types(fixed.model) == {"UINT8", "FLOAT", "INT64"}
 
 

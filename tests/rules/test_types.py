@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto
-from typed_models import assert_identical, codes, found, graph, operators
+from typed_models import assert_identical, codes, found, graph, operators, run
 
 import onnxdoctor
 from onnxdoctor.testing import assert_fixes
@@ -102,6 +102,26 @@ def test_a_narrow_tensor_read_in_a_branch():
     assert_fixes("inner-uint8", model, target=RTX)
 
 
+CONTROL = {
+    "if": """r = If (c) <then_branch = a () => (T[?] p) {p = Add (t, t)},
+                         else_branch = b () => (T[?] q) {q = Identity (t)}>""",
+    "loop": """r = Loop (three, "", t) <body = b (int64 i, bool go, T[?] s) => (bool on, T[?] next) {
+                   on = Identity (go) next = Mul (s, t)}>""",
+}
+
+
+@pytest.mark.parametrize("body", CONTROL.values(), ids=CONTROL)
+@pytest.mark.parametrize(("dtype", "rule"), [("uint8", "inner-uint8"), ("uint32", "unsupported-type")])
+def test_a_narrow_tensor_passes_through_a_subgraph(dtype, rule, body):
+    model = graph(
+        "(int64[n] x, bool c) => (int64[?] y)",
+        f"t = {cast(dtype)} (x) {body.replace('T[', dtype + '[')} y = Cast <to = 7> (r)",
+        three=np.array(3),
+    )
+    fixed = assert_fixes(rule, model, target=RTX).model
+    assert_identical(model, fixed, x=codes(np.int64, 50), c=np.array(True))
+
+
 @pytest.mark.parametrize("target", ["8.5", "10.3", RTX])
 def test_uint8_stays_at_the_boundary(target):
     model = graph(
@@ -121,6 +141,15 @@ def test_a_uint8_input_and_output_are_retyped_only_when_asked():
     assert [each.fix for each in careful.findings if each.severity == "error"] == ["unsafe", "unsafe"]
     fixed = assert_fixes("unsupported-type", model, target="8.2").model
     assert {each.type.tensor_type.elem_type for each in (*fixed.graph.input, *fixed.graph.output)} == {1}
+
+
+def test_a_type_that_a_plugin_makes_is_left_alone():
+    model = graph(
+        "(float[n] x) => (float[n] y) <int16[n] p>",
+        "p = com.microsoft.Own (x) q = Abs (p) y = Cast <to = 1> (q)",
+    )
+    result = onnxdoctor.fix(model, target="10.3", plugins="Own", build=False)
+    assert [(each.rule, each.fix) for each in result.errors] == [("unsupported-type", "none")]
 
 
 def test_an_unread_constant_is_removed():
@@ -189,7 +218,6 @@ GAPS = {
     "prelu": ("int32[n] x", "int32[n] y", "PRelu (x, high)", RTX, None),
     "any": ("bool[n, 4] x", "bool[n, 1] y", "ReduceMax (x, one)", RTX, None),
     "shuffle": ("bool[1, 4, n, 2] x", "bool[1, 1, ?, 4] y", "DepthToSpace <blocksize = 2> (x)", "11.4", None),
-    "floored": ("float[n] x, float[n] z", "float[n] y", "Mod (x, z)", RTX, None),
 }
 
 
@@ -198,7 +226,7 @@ def test_gaps(inputs, output, call, refuses, takes):
     model = graph(
         f"({inputs}) => ({output})",
         f"{'y, i' if 'TopK' in call else 'y'} = {call}",
-        {"ReduceMax": 20, "Mod": 28}.get(call.split()[0], 14),
+        20 if "Reduce" in call else 14,
         low=np.int32(-2),
         high=np.int32(3),
         pair=np.array([0, 5], np.int32),
@@ -238,10 +266,10 @@ def test_an_empty_float_range():
     assert found("operand-type", model, "8.2") and not found("operand-type", model, "8.4")
 
 
-def test_random_numbers_in_double():
-    model = graph("(float[n] x) => (double[n] y)", "y = RandomUniformLike <dtype = 11> (x)")
-    assert not onnxdoctor.build(model).ok
-    assert [each.fix for each in found("operand-type", model, RTX)] == ["none"]
+def test_any_of_nothing_is_false():
+    model = graph("(bool[n, m] x) => (bool[n, 1] y)", "y = ReduceMax (x, one)", 20, **INTS)
+    fixed = assert_fixes("operand-type", model, target=RTX).model
+    assert not run(fixed, {"x": np.zeros((2, 0), bool)})[0].any()
 
 
 MIXES = {
