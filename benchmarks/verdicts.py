@@ -92,9 +92,12 @@ def trtcheck_blocks(case):
         return True
 
 
-def score_blockers(case, found, counts):
+def score_blockers(case, counts):
+    """A blocker is named by an error at a node of that operator, whatever the error's effect."""
+    blockers = case.entry.get("blockers", ())
+    found = onnxdoctor.check(case.path, **case.options).errors if blockers else ()
     named = {finding.op.rpartition("::")[2] for finding in found if finding.op}
-    for blocker in case.entry.get("blockers", ()):
+    for blocker in blockers:
         counts["blockers"] += 1
         counts["blockers named"] += blocker in named
         if blocker not in named:
@@ -129,7 +132,7 @@ def score(cases, counts):
             complain(case, "missed", case.message)
         elif found and not case.refused:
             complain(case, "false alarm", f"{found[0].rule} at {found[0].node}: {found[0].message}")
-        score_blockers(case, found, counts)
+        score_blockers(case, counts)
         score_classic_releases(case, counts)
 
 

@@ -185,7 +185,8 @@ class Facts:
         data = {}
         for index in CONTENT_OPERANDS.get(node.op_type, ()):
             if index < len(node.inputs) and (array := self.constant(node.inputs[index], 1024)) is not None:
-                data[index] = array
+                # onnx's inference reads Pad's axes as int64, although int32 is allowed.
+                data[index] = array.astype(np.int64) if (node.op_type, index) == ("Pad", 3) else array
         inputs = [None if value is None else self.info(value) for value in node.inputs]
         if node.op_type == "STFT" and (signal := self.shape(node.inputs[0])) and len(signal) == 2:
             inputs[0] = Info(self.dtype(node.inputs[0]), (*signal, 1))  # as every runtime takes it

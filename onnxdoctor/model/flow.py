@@ -90,6 +90,8 @@ class Flow:
         indices = SHAPE_OPERANDS.get(op_id(node), ())
         if node.op_type == "Resize" and len(node.inputs) == 2:  # opset 10
             indices = (1,)
+        elif op_id(node) == "Loop" and len(node.outputs) > len(node.inputs) - 2:
+            indices = (0,)  # the trip count is the length of the scan outputs
         return {index: value for index in indices if (value := operand(node, index)) is not None}
 
     def _sources(self, value: ir.Value, through_shapes: bool) -> Iterable[ir.Value | None]:

@@ -113,7 +113,9 @@ class Comparer:
         """
 
         def converted(arrays: dict[str, Any]) -> dict[str, Any]:
-            types = {name: dtype for name, dtype in (retyped or {}).items() if hasattr(arrays.get(name), "astype")}
+            types = {
+                name: dtype for name, dtype in (retyped or {}).items() if hasattr(arrays.get(name), "astype")
+            }
             return arrays | {name: arrays[name].astype(dtype.numpy()) for name, dtype in types.items()}
 
         if not self._cases:

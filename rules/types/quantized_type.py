@@ -1,4 +1,6 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 from onnxdoctor.rule_api import (
     Context,
@@ -64,11 +66,16 @@ def quantized_type_outside_qdq(context: Context) -> Iterator[Problem]:
     for node in walk(context.graph):
         if (found := misused_type(node, context)) is not None:
             dtype, subject, severity = found
+            where, fix = node, _fix(node, dtype, context)
+            message = f"{context.target} takes {subject} only in QuantizeLinear and DequantizeLinear"
+            if severity == "error" and (reader := _dequantizer_of_lookup(node)):
+                where, fix = reader, _from_elsewhere(node, fix)
+                message = f"{context.target} cannot dequantise {subject} that went through a Gather"
             yield rejected(
-                node,
-                f"{context.target} takes {subject} only in QuantizeLinear and DequantizeLinear",
+                where,
+                message,
                 help="Dequantise it first, or keep plain numbers in int32. No upgrade cures this.",
-                fix=_fix(node, dtype, context),
+                fix=fix,
                 severity=severity,
                 evidence=evidence(context),
             )
@@ -94,6 +101,27 @@ def misused_type(node: Node, context: Context) -> tuple[DataType, str, Severity]
         return None
     is_loose = any(dtype == INT8 and value not in context.shared(quantized_values) for value, dtype in found)
     return (INT8, "int8", "warning") if is_loose else None
+
+
+def _dequantizer_of_lookup(node: Node) -> Node | None:
+    """A quantised embedding is a Gather and then a DequantizeLinear, which is the one out of place."""
+    readers = node.outputs[0].consumers() if node.op_type == "Gather" else ()
+    is_sole = (
+        len(readers) == 1 and readers[0].op_type == "DequantizeLinear" and readers[0].graph is node.graph
+    )
+    return readers[0] if is_sole else None
+
+
+def _from_elsewhere(node: Node, fix: Fix | Declined) -> Fix | Declined:
+    """The fix of `node`, for a finding at another one."""
+    if isinstance(fix, Declined):
+        return fix
+
+    def rewrite(op: Ops) -> Any:
+        result = fix.rewrite(op)
+        return dict(zip(node.outputs, result)) if isinstance(result, Sequence) else {node.outputs[0]: result}
+
+    return replace(fix, rewrite=rewrite)
 
 
 def _makes_zero_point(node: Node) -> bool:
