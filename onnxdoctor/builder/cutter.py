@@ -91,9 +91,9 @@ class Cutter:
     def _tighten(self, piece: Piece, bridged: frozenset[ir.Node]) -> None:
         """What was no output stays none: TensorRT neither fuses nor types an output as it does the rest."""
         graph, facts = piece.document.model.graph, self._facts()
-        for value, copy in list(zip(piece.outputs, graph.outputs)):
-            if copy.uses() and not value.is_graph_output():
-                graph.outputs.remove(copy)
+        for value, output in list(zip(piece.outputs, graph.outputs)):
+            if output.uses() and not value.is_graph_output():
+                graph.outputs.remove(output)
         for node, copy in list(zip(piece.nodes, graph)):
             if (
                 node not in bridged

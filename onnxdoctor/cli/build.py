@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from . import options as o
-from .output import progress, show
+from .output import progress, show, write_report
 
 
 def build(
@@ -25,17 +25,22 @@ def build(
     plugins: o.Plugins = None,
     inputs: o.Inputs = None,
     timeout: o.Timeout = None,
-    output_format: o.Format = o.OutputFormat.text,
+    rules_from: o.RulesFrom = None,
+    config: o.ConfigFile = None,
+    isolated: o.Isolated = False,
+    output_format: o.Report = o.ReportFormat.text,
 ) -> None:
     """Build an engine with the installed TensorRT."""
     settings = o.settings_of(context.params)
     from ..jobs.building import build_model
-    from ..reports import json_report, text
+    from ..reports import json_report, summary, text
 
     with progress(settings) as settings:
         result = build_model(model, settings, save_engine)
     if output_format == "json":
         print(json_report.build(result), end="")
+    elif output_format == "text":
+        show(text.build_report(result, settings.target_reason, o.flags_to_repeat(context.params)))
     else:
-        show(text.build_report(result, settings.target_reason))
+        write_report(output_format, [summary.outcome(model, settings, build=result)])
     raise typer.Exit(0 if result.ok else 2 if result.status == "not built" else 1)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from . import options as o
-from .output import progress, show
+from .output import progress, show, write_report
 
 
 def compare(
@@ -22,12 +22,14 @@ def compare(
     dims: o.Dims = None,
     inputs: o.Inputs = None,
     timeout: o.Timeout = None,
-    output_format: o.Format = o.OutputFormat.text,
+    config: o.ConfigFile = None,
+    isolated: o.Isolated = False,
+    output_format: o.Report = o.ReportFormat.text,
 ) -> None:
     """Compare two models in onnxruntime, or one model with its own engine on a GPU."""
     settings = o.settings_of(context.params)
     from ..jobs.comparing import compare_models, compare_with_engine
-    from ..reports import json_report, text
+    from ..reports import json_report, summary, text
 
     with progress(settings) as settings:
         if other is None:
@@ -36,8 +38,12 @@ def compare(
             result, build = compare_models(model, other, settings), None
     if output_format == "json":
         print(json_report.comparison(model, settings.target.name, result), end="")
+    elif output_format != "text":
+        write_report(output_format, [summary.outcome(model, settings, build, None if build else result)])
+    elif build:
+        show(text.build_report(build, settings.target_reason, o.flags_to_repeat(context.params)))
     else:
-        show(text.build_report(build, settings.target_reason) if build else [text.comparison_line(result)])
+        show([text.comparison_line(result)])
     if build and build.status in ("failed", "inconclusive"):
         raise typer.Exit(1)
     raise typer.Exit({"same": 0, "different": 1, "not compared": 2}[result.status])

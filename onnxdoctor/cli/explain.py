@@ -33,6 +33,8 @@ def explain(
     max_shapes: o.MaxShapes = None,
     dims: o.Dims = None,
     rules_from: o.RulesFrom = None,
+    config: o.ConfigFile = None,
+    isolated: o.Isolated = False,
     output_format: o.Format = o.OutputFormat.text,
 ) -> None:
     """Show a rule's page, or say what went wrong in a log."""

@@ -53,7 +53,7 @@ class Matcher:
                 and schema(op)
                 and pattern.search(_absence(op))
             ):
-                continue  # it matched the name of an operator that is there, and that fails for another reason
+                continue  # it matched the name of an operator that is there and fails for another reason
             fits_op = ours - bool(op and rule.ops and not ours)
             fits_release = any(each.within(rule.releases) for each in targets)
             rank = (fits_release, fits_op, not rule.fallback, min(len(match[0]), len(pattern.pattern)))

@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +10,14 @@ import onnx
 import onnx_ir as ir
 
 from ..lint.discovery import Catalogue
+from ..lint.problems import Fix
 from ..lint.rewriter import Choice, Rewritten, rewrite
 from ..model.facts import Facts
 from ..model.padded import padded_outputs
 from ..model.reader import Source, read
 from ..model.walk import real_inputs
 from ..model.writer import Snapshot
-from ..results import Comparison
+from ..results import Comparison, Finding
 from ..settings import Settings
 from ..verify import sessions
 from ..verify.closeness import Tolerance, tolerance_for
@@ -47,23 +48,9 @@ class Proof:
         if all(fix.reference is fix.rewrite for _, fix in applied) and not self._beyond(len(applied)):
             return
         if applied:
-            rules = {
-                same: sorted({f.rule for f, x in applied if (x.reference is x.rewrite) == same})
-                for same in (0, 1)
-            }
-            notes = (
-                [f"with what {', '.join(rules[0])} rewrites first put in a form that it runs"]
-                if rules[0]
-                else []
-            )
-            notes += (
-                [f"except the fixes of {', '.join(rules[1])}, whose input nothing can run"]
-                if rules[1]
-                else []
-            )
             path = self._scratch.repeatable(document) or self._scratch.save(finish(document))
-            yield Original(path, note=", ".join(notes))
-            yield Original(path, sessions.REFERENCE, ", ".join(notes))
+            yield Original(path, note=_preparation(applied))
+            yield Original(path, sessions.REFERENCE, _preparation(applied))
 
     def _beyond(self, count: int) -> bool:
         """Whether fixing does more than the `count` repairs that make the model run at all."""
@@ -115,6 +102,17 @@ class Proof:
         finally:
             for file in files:
                 file.unlink()
+
+
+def _preparation(applied: Sequence[tuple[Finding, Fix]]) -> str:
+    """What had to be done to the original before anything could run it."""
+    respelled = sorted({finding.rule for finding, fix in applied if fix.reference is not fix.rewrite})
+    repaired = sorted({finding.rule for finding, fix in applied if fix.reference is fix.rewrite})
+    notes = (
+        respelled and f"the original's {', '.join(respelled)} nodes respelled independently so that it runs",
+        repaired and f"except the fixes of {', '.join(repaired)}, whose input nothing can run",
+    )
+    return "; ".join(note for note in notes if note)
 
 
 def _boundary_types(model: ir.Model) -> dict[str, ir.DataType]:

@@ -14,12 +14,14 @@ from .evaluate import bare_proto
 from .walk import schema
 from .weights import Array
 
+_Container = Literal["sequence", "optional", "optional sequence"] | None
+
 
 class Info(NamedTuple):
     dtype: ir.DataType | None = None
     """Of the elements, also for a sequence or an optional."""
     shape: Shape | None = None
-    container: Literal["sequence", "optional", "optional sequence"] | None = None
+    container: _Container = None
 
 
 class Conflict(Exception):
@@ -31,7 +33,7 @@ class Conflict(Exception):
 
 
 # In a signature a size that is unknown is a letter, so that alike nodes share one answer.
-_Signature = tuple[ir.DataType | None, tuple[int | str | None, ...] | None, str | None]
+_Signature = tuple[ir.DataType | None, tuple[int | str | None, ...] | None, _Container]
 
 
 class _Letters:
@@ -50,8 +52,8 @@ class _Letters:
     def read(self, signature: _Signature) -> Info:
         dtype, shape, container = signature
         sizes: dict[Any, Dim] = {letter: size for size, letter in self._letters.items()}
-        dims = shape and tuple(d if isinstance(d, int) and d >= 0 else sizes.get(d) or fresh() for d in shape)
-        return Info(dtype, dims, container)  # type: ignore[arg-type]
+        dims = [d if isinstance(d, int) and d >= 0 else sizes.get(d) or fresh() for d in shape or ()]
+        return Info(dtype, None if shape is None else tuple(dims), container)
 
 
 def infer_node(

@@ -196,9 +196,9 @@ def _slice(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | Non
 
 
 def _cut(dim: Dim, start: Any, end: Any, step: Any) -> Dim:
-    if all(isinstance(each, int) for each in (dim, start, end, step)) and step:
+    if isinstance(dim, int) and all(isinstance(each, int) for each in (start, end, step)) and step:
         first = max(start, -dim) if step < 0 else start  # ONNX clamps this start to 0, and Python to -1
-        return len(range(dim)[first:end:step])  # type: ignore[arg-type]
+        return len(range(dim)[first:end:step])
     if start is None or end is None or not isinstance(step, int) or not step:
         return fresh()
     if step == -1 and start == -1 and isinstance(end, int) and end <= -_TO_THE_END:

@@ -59,6 +59,8 @@ def _verdict(result: CheckResult) -> str:
     effects = {finding.effect for finding in result.errors}
     if isinstance(result, FixResult) and result.fixed and result.ok:
         return "passes once fixed"
+    if isinstance(result, FixResult) and not result.fixed and (done := result.build or result.comparison):
+        return done.status
     if not result.readable or result.ok:
         return "passes" if result.readable else "unreadable"
     return "refused" if "rejected" in effects else "wrong results" if "wrong-result" in effects else "fails"

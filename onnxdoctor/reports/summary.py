@@ -4,8 +4,23 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from ..results import CheckResult, Finding, FixResult
+from ..results import BuildResult, CheckResult, Comparison, Finding, FixResult
+from ..settings import Settings
 from .lines import clean
+
+
+def outcome(
+    path: str, settings: Settings, build: BuildResult | None, comparison: Comparison | None = None
+) -> FixResult:
+    """That of `build` or `compare`, as a fix that changed nothing: these formats can show one."""
+    return FixResult(
+        path=path,
+        target=settings.target.name,
+        target_reason=settings.target_reason,
+        findings=build.findings if build else (),
+        build=build,
+        comparison=comparison,
+    )
 
 
 def all_findings(result: CheckResult) -> list[Finding]:
@@ -16,12 +31,12 @@ def all_findings(result: CheckResult) -> list[Finding]:
     comparison, build = result.comparison, result.build
     findings += [each for each in (build.findings if build else ()) if each not in result.findings]
     failure = Finding(rule="build-failed", severity="error", effect="rejected", message="", help="")
-    if comparison and comparison.status == "different":
-        message = f"the results differ: {comparison.detail}"
-        rule = comparison.rule or "results-differ"
-        findings.append(
-            replace(failure, rule=rule, effect="wrong-result", node=comparison.node, message=message)
-        )
+    for each in (comparison, build and build.comparison):
+        if each and each.status == "different":
+            message, rule = f"the results differ: {each.detail}", each.rule or "results-differ"
+            findings.append(
+                replace(failure, rule=rule, effect="wrong-result", node=each.node, message=message)
+            )
     if build and build.status == "failed" and not any(each.severity == "error" for each in findings):
         findings.append(replace(failure, message=f"{build.builder} refuses it: {' '.join(build.errors)}"))
     return findings

@@ -69,7 +69,7 @@ def account(result: FixResult) -> Iterator[Text]:
         yield labelled("not built ", "as asked", _UNSURE)
 
 
-def build_report(result: BuildResult, reason: str) -> Iterator[Text]:
+def build_report(result: BuildResult, reason: str, flags: Sequence[str] = ()) -> Iterator[Text]:
     yield labelled(f"{result.path} ", f"· {find_target(result.target)} ({reason})", "bold", indent=2)
     yield BLANK
     yield from _build_lines(result)
@@ -78,7 +78,7 @@ def build_report(result: BuildResult, reason: str) -> Iterator[Text]:
     if result.engine:
         yield line(f"Wrote {result.engine}", "bold")
     if any(each.fix == "safe" for each in result.findings):
-        command = ["onnxdoctor", "fix", path_argument(result.path), "--target", result.target]
+        command = ["onnxdoctor", "fix", path_argument(result.path), "--target", result.target, *flags]
         yield line(f"Try: {shlex.join(command)}", "bold")
     elif result.trtexec:
         yield line(f"On the target: {result.trtexec}")

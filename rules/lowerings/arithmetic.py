@@ -132,7 +132,8 @@ def cast_like(op: Ops, node: Node, x: Value, like: Value) -> Value:
     given = {
         name: value for name, usual in defaults.items() if (value := attribute(node, name, usual)) != usual
     }
-    return op.Cast(x, to=int(dtype), **given)
+    converted: Value = op.Cast(x, to=int(dtype), **given)
+    return converted
 
 
 @lowering("Clip")
@@ -142,7 +143,7 @@ def clip(node: Node, context: Context) -> Fix:
 
     def rewrite(op: Ops) -> Value:
         """Rewrite with Max and Min."""
-        y = x
+        y: Value = x
         for bound, name, limit in ((low, "min", at_least), (high, "max", at_most)):
             if (bound := bound or attribute(node, name)) is not None:
                 y = limit(op, y, bound)

@@ -93,7 +93,8 @@ def conv(node: Node, context: Context) -> Fix | None:
     def rewrite(op: Ops) -> Value:
         """Gather the patches, and multiply them by the weights."""
         batch, channels, *lengths = sizes(op, x)
-        area, counts, table = op.constant([1]), [], op.constant([[0]])
+        area, table = op.constant([1]), op.constant([[0]])
+        counts: list[Value] = []
         for window, length in zip(windows, lengths):  # table: [taps, places], into the flattened image
             step = op.Transpose(pool_table(op, node, window, length)[0], perm=[1, 0])
             before, step = op.Unsqueeze(table, [1, 3]), op.Unsqueeze(step, [0, 2])
@@ -150,7 +151,8 @@ def conv_transpose(node: Node, context: Context) -> Fix | None:
         if (dense := context.constant(weights)) is None:
             raise Declined("its weights are computed at run time")
         sparse = np.zeros((*dense.shape[:2], *(window.span for window in windows)), dense.dtype)
-        sparse[(..., *(slice(None, None, window.dilation) for window in windows))] = dense
+        taps = [slice(None), slice(None), *(slice(None, None, window.dilation) for window in windows)]
+        sparse[tuple(taps)] = dense
         return op.copy(node, [x, sparse, bias], dilations=None, kernel_shape=sparse.shape[2:])
 
     if any(window.dilation > 1 for window in windows) and context.target.within("7.0"):

@@ -32,7 +32,7 @@ def padded(
         if known is not None and not known.any():
             continue
         if known is not None and (mode == "constant" or known.max() <= 0):
-            y = _joined(op, y, axis, *known.tolist(), fill)
+            y = _joined(op, y, axis, int(known[0]), int(known[1]), fill)
         else:
             y = _gathered(op, y, axis, op.vector(begin), op.vector(end), mode, fill)
     return op.cast(y, x)

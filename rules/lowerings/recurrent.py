@@ -1,5 +1,7 @@
 """LSTM, GRU and RNN in the forms that TensorRT has."""
 
+from typing import Any
+
 import numpy as np
 
 from onnxdoctor.rule_api import Context, Declined, Fix, Node, Ops, Value, attribute, lowering, operands, safe
@@ -15,12 +17,12 @@ _BY_DIRECTION = (1, 2, 3, 5, 6, 7)
 """The inputs whose first axis is the direction: W, R, B, the two initial states, and P."""
 
 
-def _direction(node: Node, index: int) -> dict[str, list[object] | None]:
+def _direction(node: Node, index: int) -> dict[str, Any]:
     """One direction's attributes. Each alpha and beta belongs to the next activation that takes one."""
     usual = _ACTIVATIONS[node.op_type]
     names = attribute(node, "activations") or usual * 2
     start, stop = index * len(usual), (index + 1) * len(usual)
-    given = {"activations": names[start:stop]}
+    given: dict[str, Any] = {"activations": names[start:stop]}
     for key, takers in _TAKES.items():
         low, high = (sum(name.lower() in takers for name in names[:end]) for end in (start, stop))
         given[key] = attribute(node, key, [])[low:high] or None

@@ -41,7 +41,7 @@ from .indexing import flat_index
 class Tap(NamedTuple):
     """One of the pixels, along one axis, that a sample is made of."""
 
-    index: Value
+    position: Value
     weight: Value | None
 
 

@@ -80,7 +80,7 @@ def max_unpool(node: Node, context: Context) -> Fix:
 def _undoes_its_pool(node: Node, context: Context, windows: list[Window]) -> bool:
     """Whether each index lies in its own window, which overlaps no other."""
     indices = node.inputs[1]
-    pool = indices and indices.producer()
+    pool = indices.producer() if indices else None
     if pool is None or op_id(pool) != "MaxPool" or attribute(pool, "storage_order", 0):
         return False
     before = context.shape(pool.inputs[0])

@@ -88,7 +88,8 @@ def _conv(op: Ops, node: Node) -> Value:
 def _gemm(op: Ops, node: Node) -> Value:
     a, b = _real(op, node, 0), _real(op, node, 3, axis=0 if attribute(node, "transB") else 1)
     bias, alpha = _bias(op, node, 6) or op.constant([0.0]), attribute(node, "alpha")
-    return op.Gemm(a, b, bias, alpha=alpha, beta=alpha, **_attributes(node, "transA", "transB"))
+    y: Value = op.Gemm(a, b, bias, alpha=alpha, beta=alpha, **_attributes(node, "transA", "transB"))
+    return y
 
 
 def _average_pool(op: Ops, node: Node) -> Value:

@@ -79,7 +79,8 @@ class Views:
                 return a * b
             return b if a == 1 else a if b == 1 else self._op.Mul(a, b)
 
-        return functools.reduce(times, dims, 1)
+        one: Length = 1
+        return functools.reduce(times, dims, one)
 
     def _merged(self, view: View, groups: Sequence[Sequence[int]]) -> Value:
         """The tensor with one axis for each run of neighbouring axes. Those left out have length 1."""

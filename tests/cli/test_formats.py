@@ -75,3 +75,16 @@ def test_the_page_of_a_fix_has_before_and_after(cli, save):
     assert not re.search(r"https?://|src=", out)
     for said in ("Before", "After", "Softmax", "[batch,n,4,3,8]", "largest difference", "TensorRT-RTX"):
         assert said in Tags(out).text
+
+
+def test_build_and_compare_have_every_format(cli, save):
+    model = save(FUSED).name
+    refused = cli("build", model, "--format", "sarif")
+    assert refused.status == 1
+    assert {result["ruleId"] for result in json.loads(refused.out)["runs"][0]["results"]} == {"unfuse-mha"}
+    assert "title=unfuse-mha" in cli("build", model, "--format", "github").out
+    assert "failed" in Tags(cli("build", model, "--format", "html").out).text
+    head = '<ir_version: 8, opset_import: ["": 17]> g (float[n] x) => (float[n] y)'
+    one, other = (save(f"{head} {{ y = {op}(x) }}", f"{op}.onnx") for op in ("Abs", "Neg"))
+    assert "the results differ" in cli("compare", one, other, "--format", "github").out
+    assert "same" in Tags(cli("compare", one, one, "--format", "html").out).text

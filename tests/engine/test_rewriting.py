@@ -49,7 +49,8 @@ def test_fixes_work_in_loop_and_scan_bodies(body):
     constants = "<int64 three = {3}, bool yes = {1}>"
     model = load(f"{HEADER} g (float[n, 4] x) => (float[n, 4] y) {constants} {{ {body} }}")
     fixed = assert_fixes(STABLE, model, target="10.3").fixed
-    assert [finding.graph for finding in fixed if finding.rule == STABLE] == ["main/y/body"]
+    (place,) = (finding.graph for finding in fixed if finding.rule == STABLE)
+    assert place.startswith("main/y/") and place.endswith("/body")
 
 
 def test_outputs_keep_their_names_when_a_node_is_replaced_by_its_input():

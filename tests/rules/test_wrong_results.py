@@ -7,12 +7,8 @@ import pytest
 import onnxdoctor
 from onnxdoctor.testing import assert_fires, assert_fixes, assert_silent, load
 
-NEWEST = onnx.defs.onnx_opset_version()
-
 
 def model(opset, inputs, outputs, body, constants=""):
-    if opset > NEWEST:
-        pytest.skip(f"this onnx has no opset {opset}")
     weights = [each.split()[-1] for each in inputs.split(", ") if each.split()[-1].isupper()]
     head = f'<ir_version: 10, opset_import: ["": {opset}]> g ({inputs}) => ({outputs})'
     return load(f"{head} {constants and f'<{constants}>'} {{ {body} }}", weights)
