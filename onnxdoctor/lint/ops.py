@@ -91,6 +91,7 @@ class Ops:
         if (known := self._contents(length)) is not None:
             return self.constant(np.arange(known.item(), dtype=np.int64))
         assert isinstance(length, ir.Value)
+        self.prefer_opset(11, "Range")  # ONNX defines it as a Loop, which is no use for sizes
         return self.Range(0, self.Squeeze(length, [0]) if self.context.rank(length) else length, 1)
 
     def copy(

@@ -36,6 +36,7 @@ class Round:
         if node in self._touched:
             return False
         op = Ops(self._context, node_label(node) if node else rule, self._replaced)
+        operands = reads(node) if node else []  # a rewrite in place may leave some unread
         try:
             pairs = _pairs(node, rewrite(op))
             stale = any(old in self._replaced for old in pairs)
@@ -50,6 +51,7 @@ class Round:
         for old, new in pairs.items():
             self._replace(op, old, op.current(new), made, new_nodes)
         self._insert(op, node, rule)
+        self._maybe_dead += [value.producer() or value for value in operands]
         for count, padded in op.counts.items():
             self._context.graph.outputs.append(count)
             record(self._context.document.model, padded)

@@ -4,7 +4,7 @@ import functools
 import logging
 import re
 from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import onnx
 import onnx_ir as ir
@@ -120,7 +120,7 @@ def _signature(proto: onnx.TypeProto) -> _Signature:
     return (
         ir.DataType(tensor.elem_type) if 0 < tensor.elem_type <= max(ir.DataType) else None,
         shape if tensor.HasField("shape") else None,
-        " ".join(containers) or None,
+        cast(_Container, " ".join(containers) or None),
     )
 
 

@@ -223,13 +223,11 @@ def _merged(op: Ops, old: Value, hits: Value, new: Value, axis: int, reduction: 
     """`old`, combined with those of `new` along the axis that `hits` marks."""
     pair, whole = (getattr(op, name) for name in _OPERATORS[reduction])
     neutral: Any = op.Unsqueeze(old, [axis]) if reduction in ("max", "min") else int(reduction == "mul")
-    y: Value = whole(op.Where(hits, new, neutral), [axis], keepdims=0)
-    y = pair(old, y)
+    y: Value = pair(old, whole(op.Where(hits, new, neutral), [axis], keepdims=0))
     if reduction != "mean":
         return y
     count = op.Add(op.ReduceSum(op.cast(hits, y), [axis], keepdims=0), 1)
-    y = op.Div(y if dtype_of(op.context, y).is_floating_point() else op.Sub(y, op.Mod(y, count)), count)
-    return y
+    return op.Div(y if dtype_of(op.context, y).is_floating_point() else op.Sub(y, op.Mod(y, count)), count)
 
 
 def _by_table(op: Ops, rows: Value, index: Array, new: Value, reduction: str, count: int) -> Value:

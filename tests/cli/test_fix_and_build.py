@@ -136,7 +136,7 @@ def test_build_saves_an_engine_and_shows_its_interface(cli, save, tmp_path):
 
 def test_a_failure_at_guessed_sizes_asks_for_real_ones():
     model = load(
-        HEADER + "g (float[n] x) => (float[7, 143] y) <int64[2] to = {7, 143}> { y = Reshape(x, to) }"
+        HEADER + "g (float[n] x) => (float[?, 143] y) <int64[2] to = {-1, 143}> { y = Reshape(x, to) }"
     )
     guessed = onnxdoctor.build(model)
     assert guessed.status == "inconclusive"

@@ -58,7 +58,7 @@ INDEXING = [
     case("Trilu", bools("H", 4), ints(low=-2, high=3), opset=14, upper=0),
     case("EyeLike", floats("H", "W"), k=-1, dtype=6),
     case("OneHot", ints("N", 4, low=-7, high=7), 5, np.float32([-1, 3]), opset=11, axis=1),
-    case("OneHot", ints(low=-3, high=3), [3], [0, 1]),
+    case("OneHot", ints(1, low=-3, high=3), [3], [0, 1]),
     case("Hardmax", ints("N", 5, 3, low=0, high=3, dtype=np.float32), axis=1),
     case("Hardmax", floats("N", 5, 3), opset=11),
     case("GatherND", floats("N", "H", 5, 2), ints("M", 3, 2, low=-2, high=2), opset=11),
