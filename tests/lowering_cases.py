@@ -20,8 +20,8 @@ SIZES = ({"N": 2, "H": 7, "W": 6, "M": 5}, {"N": 3, "H": 10, "W": 13, "M": 9})
 
 @rule("lower-it")
 def lower_it(node, context):
-    """Asks for the lowering of the node under test."""
-    if node.name == "subject":
+    """Asks for the lowering of the node under test. A raised opset puts a new Resize in its place."""
+    if node.name == "subject" or (node.op_type == "Resize" and node.name.startswith("subject/")):
         yield rejected(node, "under test", fix=context.lowering(node))
 
 

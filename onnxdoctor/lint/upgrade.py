@@ -11,7 +11,7 @@ import onnx.version_converter
 import onnx_ir as ir
 
 from ..model.evaluate import bare_proto
-from ..model.walk import schema, subgraphs, walk
+from ..model.walk import attribute, schema, subgraphs, walk
 from .context import Context
 from .ops import Ops
 from .problems import Declined
@@ -72,8 +72,18 @@ def _convert(node: ir.Node, context: Context, version: int) -> ir.Graph | None:
         for resize in (each for each in result if each.op_type == "Resize"):
             # The converter leaves out the old operator's way of mapping coordinates.
             resize.attributes.add(ir.AttrString("coordinate_transformation_mode", "asymmetric"))
-            resize.attributes.add(ir.AttrString("nearest_mode", "floor"))
+            resize.attributes.add(ir.AttrString("nearest_mode", _old_rounding(node, context)))
     return result
+
+
+def _old_rounding(node: ir.Node, context: Context) -> str:
+    """Before opset 11, onnxruntime's nearest mode rounds up on an axis that shrinks, and else down."""
+    if node.op_type == "Upsample" or attribute(node, "mode", "nearest") != "nearest":
+        return "floor"
+    scales = context.constant(node.inputs[1], 64)
+    if scales is None or scales.min() < 1 < scales.max():
+        raise Declined("it needs opset 11, in which no one rounding does what this nearest Resize does")
+    return "ceil" if scales.min() < 1 else "floor"
 
 
 def _essence(node: onnx.NodeProto) -> object:

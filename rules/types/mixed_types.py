@@ -23,9 +23,9 @@ from .carry import widened
 from .kinds import engine_type, evidence, name_of, type_parameters, words
 
 _MUST_AGREE = words(
-    """Add Concat Conv ConvTranspose Div Einsum Equal Gemm Greater GreaterOrEqual GroupNormalization
-    InstanceNormalization LayerNormalization Less LessOrEqual MatMul Max Mean Min Mod Mul PRelu Range
-    ScatterElements ScatterND Sub Sum Where"""
+    """Add Concat Conv ConvTranspose DeformConv Div Einsum Equal Gemm Greater GreaterOrEqual
+    GroupNormalization InstanceNormalization LayerNormalization Less LessOrEqual MatMul Max Mean Min Mod Mul
+    PRelu Range ScatterElements ScatterND Sub Sum Where"""
 )
 _BY_RANK = [DataType[name] for name in ("BOOL", "INT32", "INT64", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE")]
 
@@ -71,7 +71,7 @@ def mixed_types(context: Context) -> Iterator[Problem]:
         are_floats = all(dtype.is_floating_point() for dtype in held)
         if len(held) == 1 or (are_floats and context.target.within("..8.6")):
             continue
-        is_tolerated = are_floats and not is_strong
+        is_tolerated = are_floats and not is_strong and mix.node.op_type != "DeformConv"  # a plugin
         who = "a strongly typed network" if is_tolerated else context.target
         yield rejected(
             mix.node,

@@ -267,7 +267,8 @@ RESIZES = [
         coordinate_transformation_mode="tf_crop_and_resize",
         extrapolation_value=9.0,
     ),
-    case("Resize", ints("N", 1, "H", 3, dtype=np.int32), scales(1, 1, 0.75, 3), opset=10),
+    case("Resize", ints("N", 1, "H", 3, dtype=np.int32), scales(1, 1, 0.75, 3), opset=10, target="8.6"),
+    case("Resize", floats("N", 1, "H", "W"), scales(1, 1, 0.75, 0.375), opset=10),
     case("Upsample", IMAGE, scales(1, 1, 2, 3), mode="linear", opset=9),
 ]
 
