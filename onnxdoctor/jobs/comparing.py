@@ -8,22 +8,22 @@ from ..model.reader import Source, read
 from ..results import BuildResult, Comparison
 from ..settings import Settings
 from ..targets.installed import HOW_TO_INSTALL
-from ..verify import sessions
 from ..verify.closeness import tolerance_for
-from ..verify.comparer import Comparer, Original
+from ..verify.comparer import Comparer
 from .building import build_file
-from .checking import open_model, path_of
+from .checking import every_rule, open_model, path_of
+from .originals import originals
 from .staging import stage
 
 
 def compare_models(source: Source, other: Source, settings: Settings) -> Comparison:
     documents = open_model(source, settings), read(other)
-    tolerance = max(tolerance_for(each.model, Facts(each.model)) for each in documents)
+    facts = [Facts(each.model) for each in documents]
+    tolerance = max(tolerance_for(each.model, known) for each, known in zip(documents, facts))
     with stage() as scratch:
-        first, second = (scratch.repeatable(each) or scratch.unchanged(each) for each in documents)
-        comparer = Comparer(
-            documents[0].model, [Original(first), Original(first, sessions.REFERENCE)], settings
-        )
+        first = originals(source, documents[0], facts[0], settings, scratch, every_rule(settings))
+        second = scratch.repeatable(documents[1]) or scratch.unchanged(documents[1])
+        comparer = Comparer(documents[0].model, first, settings)
         try:
             return comparer.compare(second, tolerance, padded=padded_outputs(documents[1].model))
         finally:

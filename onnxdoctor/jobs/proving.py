@@ -2,7 +2,6 @@
 
 import bisect
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,18 +9,17 @@ import onnx
 import onnx_ir as ir
 
 from ..lint.discovery import Catalogue
-from ..lint.problems import Fix
 from ..lint.rewriter import Choice, Rewritten, rewrite
 from ..model.facts import Facts
 from ..model.padded import padded_outputs
 from ..model.reader import Source, read
 from ..model.walk import real_inputs
 from ..model.writer import Snapshot
-from ..results import Comparison, Finding
+from ..results import Comparison
 from ..settings import Settings
-from ..verify import sessions
 from ..verify.closeness import Tolerance, tolerance_for
-from ..verify.comparer import Comparer, Original
+from ..verify.comparer import Comparer
+from .originals import originals
 from .staging import Stage, finish
 
 
@@ -35,22 +33,8 @@ class Proof:
         self._facts = Facts(self._original.model)
         self._tolerance = tolerance_for(self._original.model, self._facts)
         self._valid = _invalidity(Snapshot(self._original).skeleton) is None
-        self._comparer = Comparer(self._original.model, self._originals(), settings)
-
-    def _originals(self) -> Iterator[Original]:
-        path = self._scratch.repeatable(self._original) or self._scratch.unchanged(self._original)
-        yield Original(path)
-        # The reference evaluator does not validate, and makes up a result for a pool of the wrong rank.
-        if not any(node.op_type.endswith("Pool") for node in self._facts.conflicts):
-            yield Original(path, sessions.REFERENCE)
-        document = read(self._source)
-        applied = rewrite(document, self._catalogue, self._settings, lambda fix: fix.reference).applied
-        if all(fix.reference is fix.rewrite for _, fix in applied) and not self._beyond(len(applied)):
-            return
-        if applied:
-            path = self._scratch.repeatable(document) or self._scratch.save(finish(document))
-            yield Original(path, note=_preparation(applied))
-            yield Original(path, sessions.REFERENCE, _preparation(applied))
+        runnable = originals(source, self._original, self._facts, settings, scratch, catalogue, self._beyond)
+        self._comparer = Comparer(self._original.model, runnable, settings)
 
     def _beyond(self, count: int) -> bool:
         """Whether fixing does more than the `count` repairs that make the model run at all."""
@@ -102,17 +86,6 @@ class Proof:
         finally:
             for file in files:
                 file.unlink()
-
-
-def _preparation(applied: Sequence[tuple[Finding, Fix]]) -> str:
-    """What had to be done to the original before anything could run it."""
-    respelled = sorted({finding.rule for finding, fix in applied if fix.reference is not fix.rewrite})
-    repaired = sorted({finding.rule for finding, fix in applied if fix.reference is fix.rewrite})
-    notes = (
-        respelled and f"the original's {', '.join(respelled)} nodes respelled independently so that it runs",
-        repaired and f"except the fixes of {', '.join(repaired)}, whose input nothing can run",
-    )
-    return "; ".join(note for note in notes if note)
 
 
 def _boundary_types(model: ir.Model) -> dict[str, ir.DataType]:

@@ -97,6 +97,15 @@ def test_a_model_in_memory_is_left_as_it_is():
     assert onnxdoctor.compare(model, result.model).ok
 
 
+def test_compare_takes_an_original_that_onnxruntime_cannot_run(save):
+    packed = onnx.load(save(FUSED))
+    fixed = onnxdoctor.fix(packed, target="10.3", build=False).model
+    result = onnxdoctor.compare(packed, fixed)
+    assert result.ok and "respelled independently" in result.reference
+    next(node for node in fixed.graph.node if node.op_type == "Softmax").op_type = "LogSoftmax"
+    assert onnxdoctor.compare(packed, fixed).status == "different"
+
+
 @pytest.mark.parametrize("kind", ["npz", "json"])
 def test_the_users_own_samples_are_used(save, tmp_path, kind):
     from polygraphy.json import save_json
