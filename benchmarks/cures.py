@@ -9,6 +9,7 @@ that is not plainly cured is listed on standard error. docs/cures.md has the met
 import argparse
 import fnmatch
 import json
+import re
 import sys
 import tempfile
 from collections import Counter
@@ -96,6 +97,35 @@ def run(path, feeds):
         return None
 
 
+def with_valid_pools(path, copy):
+    """PyTorch pools a tensor without a batch axis, and ONNX does not: here each map is pooled alone."""
+    model, nodes = onnx.load(path), []
+    for node in model.graph.node:
+        if node.op_type != "MaxPool":
+            nodes.append(node)
+            continue
+        (x,), (y,) = node.input, node.output
+        node.input[0], node.output[0] = f"{y}.maps", f"{y}.pooled"
+        before = """{y}.one = Constant <value_ints = [-1, 1]> () {y}.hw = Shape <start = -2> ({x})
+            {y}.to = Concat <axis = 0> ({y}.one, {y}.hw) {y}.maps = Reshape ({x}, {y}.to)"""
+        after = """{y}.lead = Shape <end = -2> ({x}) {y}.new = Shape <start = -2> ({y}.pooled)
+            {y}.back = Concat <axis = 0> ({y}.lead, {y}.new) {y} = Reshape ({y}.pooled, {y}.back)"""
+        texts = (re.sub(r"\{[xy]\}[.\w]*", r'"\g<0>"', each).format(x=x, y=y) for each in (before, after))
+        before, after = (onnx.parser.parse_graph(f"g () => () {{ {text} }}").node for text in texts)
+        nodes += [*before, node, *after]
+    onnx.save(
+        onnx.helper.make_model(
+            onnx.helper.make_graph(
+                nodes, "g", model.graph.input, model.graph.output, model.graph.initializer
+            ),
+            opset_imports=model.opset_import,
+            ir_version=model.ir_version,
+        ),
+        copy,
+    )
+    return copy
+
+
 def mismatch(expected, actual, model):
     """What differs, or an empty string."""
     text = " ".join(node.op_type for node in model.graph.node)
@@ -133,7 +163,10 @@ def attempt(case, target, unsafe, folder):
         return "cured" if target != TARGET and not left else "remains", remark or "nothing was found"
     model = onnx.load(case.path)
     is_random = any(word in node.op_type for node in model.graph.node for word in RANDOM)
-    expected = None if is_random else case.published or run(case.path, case.feeds)
+    original = case.path
+    if any(each.rule == "pool-input-rank" for each in result.fixed):
+        original = with_valid_pools(case.path, output.with_name("original.onnx"))
+    expected = None if is_random else case.published or run(original, case.feeds)
     actual = expected and run(output, case.feeds)
     if actual and (difference := mismatch(expected, actual, model)):
         return "wrong", difference

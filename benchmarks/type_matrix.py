@@ -48,7 +48,7 @@ CALLS = {
     **dict.fromkeys(["InstanceNormalization", "LayerNormalization"], "(x, v, v)"),
     "BatchNormalization": "(x, v, v, v, v)",
     "Cast": "<to = 1> (x)",
-    "Clip": "(x, s, s)",
+    "Clip": None,  # it depends on the bounds: rules/types/gaps.py has the row
     "Concat": "<axis = 1> (x, z)",
     "CumSum": "(x, axis)",
     "Einsum": '<equation = "ij,jk->ik"> (m, n)',

@@ -76,3 +76,14 @@ def test_boxes_of_equal_score(tmp_path, scores, status):
     boxes = [[[n, n, n + 0.5, n + 0.5] for n in range(3)]]
     np.savez(tmp_path / "inputs.npz", boxes=boxes, scores=[[scores]])
     assert onnxdoctor.compare(first, second, inputs=tmp_path / "inputs.npz").status == status
+
+
+@pytest.mark.parametrize(("bias", "shift", "status"), [(0.3000003, 0, "not compared"), (0.3, 9, "different")])
+def test_quantisation_noise_is_told_from_a_fault(bias, shift, status):
+    def chaotic(bias, shift):
+        return load(f"""<ir_version: 8, opset_import: ["": 17]> g (int64[40, n] x) => (float[40, n] y)
+            <float[1] b = {{{bias}}}, float far = {{1e7}}, float s = {{0.01}}, float k = {{{shift}}}> {{
+            f = Cast <to = 1> (x) m = Mul(f, b) w = Mul(m, far) t = Sin(w)
+            q = QuantizeLinear(t, s) d = DequantizeLinear(q, s) e = Add(d, f) y = Add(e, k) }}""")
+
+    assert onnxdoctor.compare(chaotic(0.3, 0), chaotic(bias, shift)).status == status

@@ -28,6 +28,7 @@ T = TypeVar("T")
 SAMPLES = 3
 _NUDGE = 1e-6
 _RUNTIME_LACKS = re.compile(r"NOT_IMPLEMENTED|Unsupported model IR|official support|Numpy_type|numpy", re.I)
+_TOO_NOISY = "on every sample, moving the original's weights by a millionth changes its results as much"
 _child = Child("onnxruntime")
 
 
@@ -131,20 +132,19 @@ class Comparer:
         if sum(self._settle_ties(*case, actual, tolerance) for case, actual in zip(self._cases, results)):
             reference += ", up to the order among ties"
         shapes, largest, detail, differs = [], 0.0, "", False
-        overflow, empty = "", True
+        overflow, empty, noisy = "", True, 0
         for (feeds, expected), actual in zip(self._cases, results):
             trimmed = trim(padded, converted(expected), actual)
             found = difference(trimmed.expected, trimmed.actual, tolerance)
             overflow = overflow or trimmed.overflow
             if found.excess > 1 and trimmed.overflow:
                 continue  # the entries that were dropped may have had a say in the others
-            if (
-                found.excess > 1
-                and found.output in expected
-                and self._is_unstable(feeds, expected, found, tolerance)
-            ):
-                detail = "a sample was left out: rounding alone changes the original's result as much"
-                continue
+            if found.excess > 1 and found.output in expected:
+                is_noise = self._is_quantisation_noise(feeds, expected, found, tolerance)
+                if is_noise or self._is_unstable(feeds, expected, found, tolerance):
+                    detail = "a sample was left out: rounding alone changes the original's result as much"
+                    noisy += is_noise
+                    continue
             shapes.append({name: array.shape for name, array in feeds.items()})
             largest, empty = max(largest, found.largest), empty and trimmed.empty
             if differs := found.excess > 1:
@@ -154,6 +154,8 @@ class Comparer:
                 break
         if overflow and not shapes and not detail:
             return Comparison(status="not compared", reference=reference, detail=overflow)
+        if noisy == len(self._cases):
+            return Comparison(status="not compared", reference=reference, detail=_TOO_NOISY)
         if not differs:
             detail = "; ".join(filter(None, (detail, overflow, NOTHING_VALID if empty else "")))
         return Comparison(
@@ -188,6 +190,19 @@ class Comparer:
             seen = peek(self._original.path, feeds, ties.watched, self._settings)
             actual.update(ties.settle(expected, actual, seen, tolerance))
         return difference(expected, actual, tolerance).excess <= 1
+
+    def _is_quantisation_noise(
+        self, feeds: Feeds, expected: dict[str, Any], found: Difference, tolerance: Tolerance
+    ) -> bool:
+        """In a deep quantised model, one code that rounds the other way changes all that follow it."""
+        for seed in range(3 if tolerance.overall else 0):
+            with contextlib.suppress(ChildError):
+                arguments = str(self._original.path), feeds, found.output, _NUDGE, seed
+                again = in_runtime(sessions.run_nudged, self._settings, *arguments)
+                own = difference({found.output: expected[found.output]}, again, tolerance)
+                if found.excess <= 1.5 * own.excess < np.inf:
+                    return True
+        return False
 
     def _is_unstable(
         self, feeds: Feeds, expected: dict[str, Any], found: Difference, tolerance: Tolerance

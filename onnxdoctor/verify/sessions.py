@@ -37,6 +37,20 @@ def peek(path: str, feeds: dict[str, Any], names: list[str]) -> dict[str, Any]:
     return run_edited(model, path, feeds, names)
 
 
+def run_nudged(path: str, feeds: dict[str, Any], name: str, nudge: float, seed: int) -> dict[str, Any]:
+    """One output, after the biases and scales of the main graph have moved by about that fraction."""
+    import numpy as np
+    import onnx
+
+    model, rng = onnx.load(path, format="protobuf", load_external_data=False), np.random.default_rng(seed)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == tensor.FLOAT and len(tensor.dims) == 1 and not tensor.external_data:
+            array = onnx.numpy_helper.to_array(tensor)
+            moved = array * (1 + nudge * rng.standard_normal(array.shape) * (array != np.rint(array)))
+            tensor.CopyFrom(onnx.numpy_helper.from_array(moved.astype(np.float32), tensor.name))
+    return run_edited(model, path, feeds, [name])
+
+
 def run_edited(model: Any, path: str, feeds: dict[str, Any], names: list[str]) -> dict[str, Any]:
     """Run a changed copy of the model at `path`, whose external data it shares."""
     close()

@@ -155,7 +155,8 @@ def conv_transpose(node: Node, context: Context) -> Fix | None:
         sparse[tuple(taps)] = dense
         return op.copy(node, [x, sparse, bias], dilations=None, kernel_shape=sparse.shape[2:])
 
-    if any(window.dilation > 1 for window in windows) and context.target.within("7.0"):
+    undilated = "7.0, rtx" if any(window.stride > 1 for window in windows) else "7.0"
+    if any(window.dilation > 1 for window in windows) and context.target.within(undilated):
         return safe(dilate)
     is_uneven = any(window.begin != window.end for window in windows) or auto_pad.startswith("SAME")
     return safe(crop) if wanted or any(extra) or is_uneven else None

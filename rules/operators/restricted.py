@@ -58,6 +58,7 @@ _ATTRIBUTES, _SHAPES, _OUTPUTS, _OPSETS = map(_Table, (Attribute, OperandShape, 
         r"only supports half_pixel|Unsupported coordinate transformation mode|pytorch_half_pixel resizing",
         r"pads attribute of the DeformConv",
         r"The fmod attribute is set to 0",
+        r"Strided & Dilated Deconv",
     ],
 )
 def unsupported_attribute(node: Node, context: Context) -> Iterator[Problem]:
@@ -90,6 +91,7 @@ def unsupported_attribute(node: Node, context: Context) -> Iterator[Problem]:
         r"only supports (1D, 2D or 3D deconvolutions|InstanceNormalization on|DeformConv on)",
         r"Deconvolution input must be at least 3D|Trilu input must have 2 or 3",
         r"does not support GatherElements on dynamic shapes|does not support dynamic CumSum",
+        r"elements within given the first two dimensions must be > 1|insert_point is not in bb",
         r"Updates dimensions must be less than data dimensions",
     ],
 )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from onnxdoctor.rule_api import Context, Node, Target
+from onnxdoctor.rule_api import Context, Node, Target, operands
 
 from .kinds import words
 
@@ -34,6 +34,12 @@ def _varies(node: Node, context: Context) -> bool:
     return not all(map(context.is_constant, node.inputs))
 
 
+def _is_no_activation(node: Node, context: Context) -> bool:
+    """Whether a Clip is computed as Max and Min, for want of stored bounds with a lower one."""
+    _, low, high = operands(node, 3)
+    return _has_varying_bounds(node, context) or (low is None and high is not None)
+
+
 def _is_empty(node: Node, context: Context) -> bool:
     return context.shape(node.outputs[0]) == (0,)
 
@@ -45,6 +51,7 @@ _FROM_SOURCE = (
     Gap("Celu", HALVES, "rtx"),
     Gap("Clip", INTEGERS, "..8.0"),
     Gap("Clip", "FLOAT16", "8.2..8.4", when=_has_varying_bounds, condition=" with bounds that vary"),
+    Gap("Clip", "INT8", "rtx", when=_is_no_activation, condition=" with these bounds"),
     Gap("Concat Expand Slice Split Tile", "BOOL", "..7.2"),
     Gap("DeformConv GlobalLpPool HardSwish LpNormalization LpPool Mish", "BFLOAT16", "classic"),
     Gap("DepthToSpace Resize SpaceToDepth Upsample", "BOOL", "classic"),
@@ -56,6 +63,7 @@ _FROM_SOURCE = (
     Gap("Range", "FLOAT", "..8.2", when=_is_empty, condition=" for an empty result"),
     Gap("Range", HALVES, "classic, rtx"),
     Gap("Resize Upsample", INTEGERS, "..8.4"),
+    Gap("Upsample", f"{INTEGERS} BOOL", "rtx"),
     Gap("STFT", HALVES, "classic, rtx"),
     Gap("Where", "BOOL", "..8.4", operand=1),
     Gap(ACTIVATIONS, "INT32 BOOL", "..10.10"),

@@ -1,4 +1,4 @@
-"""Restrictions of classic TensorRT on types and operands, each just inside and just outside its releases."""
+"""Restrictions on types and operands, each just inside and just outside its releases."""
 
 import numpy as np
 import pytest
@@ -29,6 +29,9 @@ operand-type | 7.0 7.2 | 8.0 | 13 | bool[2] x | bool | y, z = Split(x, halves)
 operand-type | 8.0 8.4 | 8.5 | 13 | bool[4] x | bool | y = GatherElements(x, two)
 operand-type | 8.2 8.4 | 8.5 | 13 | bool[4] x | bool | y = GatherND(x, two)
 operand-type | 8.0 11.4 | | 13 | int32[1, 1, 4, 4] x | int32 | y = LpPool<kernel_shape=[2, 2]>(x)
+operand-type | 8.4 rtx-1.4 rtx-1.7 | 8.5 | 9 | int32[1, 1, 2, 2] x | int32 | y = Upsample(x, twice)
+operand-type | rtx-1.5 rtx-1.7 | | 13 | int8[4] x | int8 | y = Clip(x, "", zero)
+operand-type | | rtx-1.5 rtx-1.7 | 13 | int8[4] x | int8 | y = Clip(x, zero)
 operand-type | 8.4 11.4 | | 27 | float16 x | float16 | y = Range(x, x, x)
 operand-type | 10.5 11.4 | | 17 | float16[1, 64, 1] x | float16 | y = STFT(x, step, window)
 operand-type | 10.1 | | 22 | bfloat16{DEFORMED.format("bfloat16")} | bfloat16 | y = DeformConv(x, w, o)

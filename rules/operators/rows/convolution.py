@@ -63,6 +63,10 @@ def _pads_depth(node: Node, context: Context) -> bool:
     return context.rank(operand(node, 0)) == 5 and any(end < 0 for _, end in _pads_of(node, context)[:1])
 
 
+def _strided_and_dilated(node: Node, _: Context) -> bool:
+    return all(max(attribute(node, name) or [1]) > 1 for name in ("strides", "dilations"))
+
+
 ROWS = [
     OperandShape(
         "Conv ConvTranspose",
@@ -107,6 +111,13 @@ ROWS = [
         "dilations other than 1",
         given("dilations", lambda dilations: any(each != 1 for each in dilations)),
         "Put zeros between the kernel's elements instead.",
+    ),
+    Attribute(
+        "ConvTranspose",
+        "rtx",
+        "both strides and dilations",
+        _strided_and_dilated,
+        "Put zeros between the kernel's elements instead of dilating it.",
     ),
     Attribute(
         "ConvTranspose",

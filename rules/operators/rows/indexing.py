@@ -78,6 +78,12 @@ def _hardmax_length_varies(node: Node, context: Context) -> bool:
     return bool(dynamic(0, axes)(node, context))
 
 
+def _restores_two_dynamic_axes(node: Node, context: Context) -> bool:
+    # The parser flattens the input, and reshapes the result back with -1 for each dynamic size.
+    shape = context.shape(operand(node, 0)) or ()
+    return context.opset < 13 and sum(not isinstance(size, int) for size in shape) > 1
+
+
 def _last_chunk_is_negative(node: Node, context: Context) -> bool:
     count, length = (
         attribute(node, "num_outputs"),
@@ -175,6 +181,13 @@ ROWS = [
         "an axis whose length varies",
         _hardmax_length_varies,
         "Compare the ArgMax with a Range instead, or give that dimension a single size.",
+    ),
+    OperandShape(
+        "Hardmax",
+        "rtx",
+        "two dynamic axes, before opset 13",
+        _restores_two_dynamic_axes,
+        "Export at opset 13 or later.",
     ),
     OperandShape(
         "DepthToSpace SpaceToDepth",

@@ -33,6 +33,11 @@ def _lrn_out_of_range(node: Node, _: Context) -> str:
     return ", ".join(f"{name}={value:g}" for name, value, low, high in values if not low <= value <= high)
 
 
+def _normalises_one_element(node: Node, context: Context) -> bool:
+    shape = context.shape(operand(node, 0)) or ()
+    return set(shape[2:]) == {1} and attribute(node, "num_groups", shape[1]) == shape[1]
+
+
 ROWS = [
     Attribute(
         "BatchNormalization",
@@ -88,6 +93,13 @@ ROWS = [
         "no spatial axis",
         ranked(lambda rank: rank < 3),
         "Add a last axis of length 1.",
+    ),
+    OperandShape(
+        "InstanceNormalization GroupNormalization",
+        "rtx",
+        "a single element to normalise",
+        _normalises_one_element,
+        "The result is then the bias alone, as after a global pool. Take the layer out.",
     ),
     Attribute(
         "LRN",

@@ -5,6 +5,7 @@ from onnxdoctor.rule_api import Context, Fix, Node, Ops, Value, attribute, is_st
 from ..restriction import ALL, Attribute, OperandShape, Test, given, ranked
 
 _HALF_PIXEL = ("half_pixel", "pytorch_half_pixel")
+_LOOPS = ("GRU", "LSTM", "Loop", "RNN", "Scan")
 _COORDINATES_OF_7_2 = {
     ("nearest", "scales"): ("asymmetric",),
     ("nearest", "sizes"): ("asymmetric", "align_corners"),
@@ -92,6 +93,26 @@ def _size_every_axis(node: Node, context: Context) -> Fix | None:
         return op.copy(node, [x, None, None, every], axes=None)
 
     return None if operand(node, 1) else safe(resize)
+
+
+def _after_control_flow(context: Context) -> set[Value]:
+    def is_live(node: Node) -> bool:
+        if node.op_type == "If":
+            return not context.is_constant(operand(node, 0))
+        return node.op_type in _LOOPS and not all(map(context.is_constant, node.outputs))
+
+    return context.flow.downstream(
+        [value for node in context.graph if is_live(node) for value in node.outputs]
+    )
+
+
+def _is_lowered_after_control_flow(node: Node, context: Context) -> bool:
+    """Images have a kernel of their own, unless it is cubic. The builder spells out the rest, wrongly."""
+    before, after = (context.shape(value) or () for value in (operand(node, 0), node.outputs[0]))
+    if (len(before) == 4 and _mode(node) != "cubic") or node.graph is not context.graph:
+        return False
+    is_dynamic = any(not isinstance(old, int) and old != new for old, new in zip(before, after))
+    return is_dynamic and node.inputs[0] in context.shared(_after_control_flow)
 
 
 def _padded_axes(node: Node, context: Context) -> list[int]:
@@ -206,6 +227,13 @@ ROWS = [
         _leaves_a_dynamic_axis,
         "Give a size for every axis, taking the dynamic ones from a Shape node.",
         cure=_size_every_axis,
+    ),
+    OperandShape(
+        "Resize Upsample",
+        "rtx",
+        "a dynamic length, after an If, a loop or a recurrent layer",
+        _is_lowered_after_control_flow,
+        "Only nearest and linear resizing of four axes builds there. Add axes of length 1, or fix the size.",
     ),
     OperandShape(
         "GridSample",
