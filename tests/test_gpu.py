@@ -2,8 +2,10 @@
 
 import itertools
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -139,3 +141,28 @@ def test_random_numbers_are_not_compared(target):
 @pytest.mark.gpu
 def test_a_refused_model_fails(target, save, cli):
     assert cli("compare", save("unsupported-op/custom")).status == 1
+
+
+@pytest.mark.gpu
+def test_the_manuals_output_allocator(target, tmp_path):
+    page = (Path(__file__).parents[1] / "docs/variable-size-outputs.md").read_text()
+    model = load(
+        HEAD
+        + """g (float[9] x, int64[1] end) => (float[n] y) <int64[1] zero = {0}> { y = Slice(x, zero, end) }"""
+    )
+    sizes = {"min_shapes": "end:1", "opt_shapes": "end:4", "max_shapes": "end:9"}
+    assert onnxdoctor.build(model, save_engine=tmp_path / "engine", **sizes).ok
+    driver = f"""
+import sys, {installed_builders()[0].module} as trt
+from polygraphy.cuda import Stream
+runtime = trt.Runtime(trt.Logger())
+engine = runtime.deserialize_cuda_engine(open(sys.argv[1], "rb").read())
+context, end = engine.create_execution_context(), np.array([3])
+x = DeviceArray((9,), np.float32).copy_from(np.arange(9, dtype=np.float32))
+context.set_tensor_address("x", x.ptr)
+context.set_tensor_address("end", end.ctypes.data)
+print(run(trt, context, Stream(), "y").tolist())
+"""
+    code = re.search(r"```python\n(# needs a GPU.*?)```", page, re.S)[1] + driver
+    done = subprocess.run([sys.executable, "-c", code, tmp_path / "engine"], capture_output=True, text=True)
+    assert "[0.0, 1.0, 2.0]" in done.stdout, done.stdout + done.stderr
