@@ -4,7 +4,7 @@ import math
 
 from onnxdoctor.rule_api import DataType, Node, Ops, Value, attribute
 
-from .common import formula, widened
+from .common import expm1, formula, widened
 
 
 @formula("Gelu")
@@ -45,7 +45,7 @@ def celu(op: Ops, node: Node, x: Value) -> Value:
         return op.Elu(x)
     wide = widened(op, x)
     scaled = op.Div(wide, alpha)
-    curve = op.Elu(scaled) if alpha > 0 else op.Where(op.Greater(wide, 0), scaled, op.Expm1(scaled))
+    curve = op.Elu(scaled) if alpha > 0 else op.Where(op.Greater(wide, 0), scaled, expm1(op, scaled))
     return op.cast(op.Mul(curve, alpha), x)
 
 

@@ -15,7 +15,7 @@ from onnxdoctor.rule_api import (
     safe,
 )
 
-from .common import at_least, at_most, dtype_of, formula, remainder, widened
+from .common import at_least, at_most, dtype_of, expm1, formula, log1p, remainder, widened
 
 
 @formula("Round")
@@ -71,20 +71,15 @@ def _halves(op: Ops, x: Value) -> tuple[Value, Value]:
 
 
 @formula("Expm1")
-def expm1(op: Ops, node: Node, x: Value) -> Value:
+def exp_less_one(op: Ops, node: Node, x: Value) -> Value:
     """Rewrite as Tanh(x / 2) * (Exp(x) + 1), which stays accurate near 0."""
-    wide = widened(op, x)
-    return op.cast(op.Mul(op.Tanh(op.Mul(wide, 0.5)), op.Add(op.Exp(wide), 1)), x)
+    return expm1(op, x)
 
 
 @formula("Log1p")
-def log1p(op: Ops, node: Node, x: Value) -> Value:
+def log_of_one_more(op: Ops, node: Node, x: Value) -> Value:
     """Rewrite as Log(1 + x), and as its series near 0."""
-    wide = widened(op, x)
-    series = op.Mul(wide, -1 / 6)
-    for power in (5, 4, 3, 2, 1):
-        series = op.Mul(wide, op.Add(series, (-1) ** (power + 1) / power))
-    return op.cast(op.Where(op.Less(op.Abs(wide), 1 / 16), series, op.Log(op.Add(wide, 1))), x)
+    return log1p(op, x)
 
 
 @formula("Xor")

@@ -184,3 +184,17 @@ def extended(op: Ops, index: Value, length: Value, mode: str) -> Value:
         return phase
     mirror = period if mode == "reflect" else folded(op, op.Sub(period, 1))
     return op.Where(op.Greater(phase, last), op.Sub(mirror, phase), phase)
+
+
+def expm1(op: Ops, x: Value) -> Value:
+    """For rewrites, as is `log1p`: onnx 1.23 has neither operator."""
+    wide = widened(op, x)
+    return op.cast(op.Mul(op.Tanh(op.Mul(wide, 0.5)), op.Add(op.Exp(wide), 1)), x)
+
+
+def log1p(op: Ops, x: Value) -> Value:
+    wide = widened(op, x)
+    series = op.Mul(wide, -1 / 6)
+    for power in (5, 4, 3, 2, 1):
+        series = op.Mul(wide, op.Add(series, (-1) ** (power + 1) / power))
+    return op.cast(op.Where(op.Less(op.Abs(wide), 1 / 16), series, op.Log(op.Add(wide, 1))), x)

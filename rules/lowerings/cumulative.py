@@ -16,7 +16,7 @@ from onnxdoctor.rule_api import (
     safe,
 )
 
-from .common import END, axis_of, fixed_list, move_axis, rank_of, sizes, widened
+from .common import END, axis_of, fixed_list, log1p, move_axis, rank_of, sizes, widened
 
 _OPERATIONS = {"CumSum": ("Add", 0.0), "CumProd": ("Mul", 1.0), "LogCumSumExp": ("", -np.inf)}
 
@@ -77,4 +77,4 @@ def _step(stem: str, operation: str, exclusive: bool) -> Graph:
 def _log_add_exp(op: Ops, a: Value, b: Value) -> Value:
     high, low = op.Where(op.Less(a, b), b, a), op.Where(op.Less(a, b), a, b)
     gap = op.Where(op.Equal(a, b), 0, op.Sub(low, high))  # equal infinities have no difference
-    return op.Add(high, op.Log1p(op.Exp(gap)))
+    return op.Add(high, log1p(op, op.Exp(gap)))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from onnxdoctor.rule_api import Context, DataType, Fix, Node, Ops, Value, attribute, lowering, operands, safe
 
-from .common import dtype_of, rank_of, widened
+from .common import dtype_of, log1p, rank_of, widened
 from .indexing import element_index
 
 
@@ -13,7 +13,7 @@ def log_softmax(op: Ops, x: Value, axes: Sequence[int]) -> Value:
     gap = op.Sub(x, op.ReduceMax(x, axes))
     is_below = op.Less(gap, 0)
     ties = op.Sub(op.ReduceSum(op.cast(op.Not(is_below), x), axes), 1)
-    return op.Sub(gap, op.Log1p(op.Add(ties, op.ReduceSum(op.Where(is_below, op.Exp(gap), 0), axes))))
+    return op.Sub(gap, log1p(op, op.Add(ties, op.ReduceSum(op.Where(is_below, op.Exp(gap), 0), axes))))
 
 
 @lowering("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss")
