@@ -33,13 +33,13 @@ def target():
     return find_target(builder.version).name
 
 
-def buried(node):
+def buried(node, activation="Sigmoid"):
     """One node between two stacks of ten residual blocks, 61 nodes in all."""
 
     def stack(source, result, stem):
         names = [source, *(f"{stem}{n}" for n in range(9)), result]
         return "\n".join(
-            f"{y}_c = Conv <pads = [1, 1, 1, 1]> ({x}, W) {y}_t = Tanh({y}_c) {y} = Add({x}, {y}_t)"
+            f"{y}_c = Conv <pads = [1, 1, 1, 1]> ({x}, W) {y}_t = {activation}({y}_c) {y} = Add({x}, {y}_t)"
             for x, y in itertools.pairwise(names)
         )
 
@@ -85,6 +85,15 @@ def test_a_buried_fault_is_named_and_cured(target, rule):
     cured = onnxdoctor.fix(model, **options).build.comparison
     assert cured.status == "same"
     assert [shapes["x"][0] for shapes in cured.samples] == [2, 1, 5]
+
+
+@pytest.mark.gpu
+def test_a_model_that_magnifies_tf32_is_not_blamed_and_hides_no_fault(target):
+    options = {"target": target, "dims": ["n=1:2:5"]}
+    result = onnxdoctor.compare(buried("bad = Identity(good)", "Tanh"), **options)
+    assert result.status == "same" or (result.status, "TF32" in result.detail) == ("not compared", True)
+    if target == "rtx-1.4":
+        assert onnxdoctor.compare(buried(BURIED["trilu-default"], "Tanh"), **options).node == "culprit"
 
 
 @pytest.mark.gpu

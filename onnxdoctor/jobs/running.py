@@ -18,6 +18,7 @@ from .trying import Bench, Built
 
 _OPT_MIN_MAX = (1, 0, 2)
 _UNSTABLE = "on generated inputs, rounding alone changes the model's results. Give real ones with --inputs"
+_MAGNIFIES_TF32 = "The model itself moves as far when its inputs are rounded to TF32, as the engine does"
 
 
 def compare_engine(built: Built, settings: Settings) -> Comparison:
@@ -47,10 +48,13 @@ def _compare(bench: Bench) -> Comparison:
             random = any(node.op_type in RANDOM for node in walk(model.graph))
             return replace(result, status="not compared", detail=DRAWS_RANDOM if random else _UNSTABLE)
         # TensorRT-RTX 1.4 keeps to TF32 whatever the flag says.
-        can_be_exact = tolerance != bench.exact_tolerance and built.builder.product == "classic"
+        rounds = tolerance != bench.exact_tolerance
+        can_be_exact = rounds and built.builder.product == "classic"
         exact = bench.build(built.path, built.profile, tf32=False) if can_be_exact else None
         if exact and (again := comparer.compare(exact, bench.exact_tolerance)).ok:
             return replace(again, detail=f"That is with TF32 off. With it, as by default, {result.detail}")
+        if rounds and not exact and comparer.tf32_explains(tolerance):
+            return replace(result, status="not compared", detail=f"{result.detail}. {_MAGNIFIES_TF32}")
     return Blame(bench, *mismatch).explain(result)
 
 

@@ -255,7 +255,7 @@ def _top_k(node: ir.Node, facts: "Facts", _: Shape | None) -> Shape | None:
 
 
 def _same_rank(node: ir.Node, facts: "Facts", inferred: Shape | None) -> Shape | None:
-    source = facts.shape(node.inputs[0])
+    source = facts.shape(operand(node, 0))
     return tuple(fresh() for _ in source) if inferred is None and source is not None else None
 
 

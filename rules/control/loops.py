@@ -133,12 +133,24 @@ def _loop(node: Node, context: Context) -> Iterator[Problem]:
         yield rejected(
             node,
             f"{target} gives the body of a Loop without a condition no condition to read",
-            help="Pass `true` as the Loop's second input.",
+            help="Let the body return a constant `true`, and not read its second input.",
             evidence=evidence(context),
-            fix=safe(lambda op: op.copy(node, [count, True, *node.inputs[2:]]), "pass the condition `true`")
+            fix=safe(lambda op: without_condition(op, node))
             if runs_out(node, context.facts)
             else Declined("the body's condition may be false, and runtimes disagree on what that means"),
         )
+
+
+def without_condition(op: Ops, node: Node) -> list[Value]:
+    """Leave out the condition, which is always true."""
+    body = attribute(node, "body")
+
+    def one_pass(number: Value, going: Value, *state: Value) -> list[Value]:
+        true = op.constant([True] if op.context.rank(going) else True)
+        return [true, *op.inline(body, [number, true, *state])[1:]]
+
+    inputs = [node.inputs[0], None, *node.inputs[2:]]
+    return op.copy(node, inputs, outputs=len(node.outputs), body=op.subgraph(one_pass, body.inputs))
 
 
 def _count_passes(op: Ops, node: Node) -> list[Value]:

@@ -28,7 +28,7 @@ from .products import integer_product, matmul
 from .verdict import in_log, lacking
 from .weights import contents
 
-Results = Value | Sequence[Value | None]
+Results = Value | Sequence[Value | None] | dict[Value, Value]
 
 
 def _quantize(op: Ops, node: Node) -> Results:

@@ -33,7 +33,7 @@ def is_only_scaled(value: Value, context: Context) -> bool:
     return True
 
 
-def integer_product(op: Ops, node: Node) -> Value:
+def integer_product(op: Ops, node: Node) -> Value | dict[Value, Value]:
     """A MatMulInteger or a ConvInteger. Where every bit counts, long sums are taken in exact pieces."""
     context = op.context
     x, w, x_zero, w_zero = operands(node, 4)
@@ -45,7 +45,11 @@ def integer_product(op: Ops, node: Node) -> Value:
         options = {name: attribute(node, name) for name in node.attributes}
         compute = lambda x, w: op.Conv(x, w, **options)  # noqa: E731
     if is_only_scaled(node.outputs[0], context):
-        return op.cast(compute(x, w), DataType.INT32)
+        sums, readers = compute(x, w), node.outputs[0].consumers()
+        if readers and all(each.op_type == "Cast" and each.graph is node.graph for each in readers):
+            # No detour through int32: RTX 1.4 builds that after a product, and then cannot load the engine.
+            return {each.outputs[0]: op.cast(sums, each.outputs[0]) for each in readers}
+        return op.cast(sums, DataType.INT32)
     pieces = _matmul_pieces(op, x, w) if node.op_type == "MatMulInteger" else _conv_pieces(op, x, w, node)
     total, *rest = (op.cast(compute(*piece), DataType.INT32) for piece in pieces)
     for each in rest:

@@ -71,6 +71,7 @@ FILES = {
     "short_tensor": (edited(add_weight(dims=[2**40], raw_data=bytes(8))), "'w'"),
     "short_weight": (edited(add_weight(dims=[2**40], raw_data=bytes(8192))), "do not fit"),
     "negative_size": (edited(add_weight(dims=[-3])), "'w'"),
+    "no_operand": (parsed("y = Conv()"), "invalid-node"),
     "not_utf8": (
         edited(lambda m: setattr(m.graph.node[0], "name", "NAME")).replace(b"NAME", b"\xb5\xc4\xff."),
         "UTF-8",
