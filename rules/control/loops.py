@@ -135,13 +135,13 @@ def _loop(node: Node, context: Context) -> Iterator[Problem]:
             f"{target} gives the body of a Loop without a condition no condition to read",
             help="Let the body return a constant `true`, and not read its second input.",
             evidence=evidence(context),
-            fix=safe(lambda op: without_condition(op, node))
+            fix=safe(lambda op: _without_condition(op, node))
             if runs_out(node, context.facts)
             else Declined("the body's condition may be false, and runtimes disagree on what that means"),
         )
 
 
-def without_condition(op: Ops, node: Node) -> list[Value]:
+def _without_condition(op: Ops, node: Node) -> list[Value]:
     """Leave out the condition, which is always true."""
     body = attribute(node, "body")
 
