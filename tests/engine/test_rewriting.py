@@ -110,3 +110,18 @@ def test_the_stable_logsumexp_keeps_infinities():
     x = np.array([[1000, 1000], [-np.inf, -np.inf], [np.inf, 0], [-np.inf, -500]], np.float32)
     (y,) = onnxruntime.InferenceSession(fixed.SerializeToString()).run(None, {"x": x})
     np.testing.assert_allclose(y[:, 0], [1000 + np.log(2), -np.inf, np.inf, -500], rtol=1e-6)
+
+
+def test_a_quarrel_between_the_two_runners_is_not_blamed_on_the_fix():
+    """Only onnx's evaluator runs this ScatterND, and its bicubic border is not onnxruntime's."""
+    model = load(
+        """<ir_version: 8, opset_import: ["": 18]>
+        g (float[2, 3, 4, 8] x, float[2, 5, 5, 2] grid, bool[3] flags) => (float[2, 3, 5, 5] y, bool[3] z)
+        <int64[1, 1] at = {0}, bool[1] new = {1}> {
+            y = GridSample <align_corners = 1, mode = "bicubic", padding_mode = "border"> (x, grid)
+            z = ScatterND <reduction = "max"> (flags, at, new)
+        }"""
+    )
+    result = onnxdoctor.fix(model, target="rtx-1.7")
+    assert (result.comparison.status, result.comparison.reference) == ("same", "onnx's reference evaluator")
+    assert result.build.ok
