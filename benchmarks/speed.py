@@ -17,7 +17,7 @@ from pathlib import Path
 ONNXDOCTOR = [sys.executable, "-m", "onnxdoctor"]
 PEERS = {
     "onnxdoctor check": [*ONNXDOCTOR, "check", "--isolated", "--target", "10.3"],
-    "trtcheck": [sys.executable, "-m", "trtcheck"],
+    "trtcheck": [sys.executable, "-m", "trtcheck", "--max-model-size", "4000"],
     "polygraphy inspect capability": [Path(sys.executable).with_name("polygraphy"), "inspect", "capability"],
 }
 # Checks and rewrites, without the comparison and the build, which are onnxruntime's and TensorRT's time.

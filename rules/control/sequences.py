@@ -12,6 +12,7 @@ from onnxdoctor.rule_api import (
     operand,
     rejected,
     safe,
+    walk,
 )
 
 from ..shapes.common import along_with, evidence, is_port, regions
@@ -49,10 +50,11 @@ def sequence_or_optional(context: Context) -> Iterator[Problem]:
     A sequence that is an input or an output of the model cannot be cured.
     """
 
+    unwrapped = {v for node in walk(context.graph) if op_id(node).startswith("Optional") for v in node.inputs}
+
     def is_container(value: Value) -> bool:
         node = value.producer()
-        is_unwrapped = any(op_id(reader).startswith("Optional") for reader in value.consumers())
-        return bool(context.facts.info(value).container) or is_unwrapped or bool(node and _makes_one(node))
+        return bool(context.facts.info(value).container or value in unwrapped or (node and _makes_one(node)))
 
     for value in (*context.inputs, *context.graph.outputs):
         if container := context.facts.info(value).container:
