@@ -146,7 +146,7 @@ def _attach_weights(document: Document, graph: ir.Graph, spans: dict[str, Span])
         if any(size < 0 for size in tensor.shape.numpy()) or tensor.dtype == ir.DataType.UNDEFINED:
             raise structure.invalid(f"the tensor '{tensor.name}' has no valid type and shape")
         if not isinstance(tensor, ir.ExternalTensor):
-            if isinstance(tensor, ir.TensorProtoTensor) and len(tensor.raw.raw_data) != tensor.nbytes:
+            if isinstance(tensor, ir.TensorProtoTensor) and not 0 < len(tensor.raw.raw_data) == tensor.nbytes:
                 try:
                     tensor.numpy()
                 except (ValueError, AssertionError) as error:

@@ -70,6 +70,12 @@ FILES = {
     "nesting": (edited(nest), "nested more than"),
     "short_tensor": (edited(add_weight(dims=[2**40], raw_data=bytes(8))), "'w'"),
     "short_weight": (edited(add_weight(dims=[2**40], raw_data=bytes(8192))), "do not fit"),
+    "data_in_an_empty_tensor": (edited(add_weight(dims=[0, 2], float_data=[1, 2])), "do not fit"),
+    "untyped_attribute": (edited(lambda m: m.graph.node[0].attribute.add(name="alpha")), "alpha"),
+    "reference_outside_a_function": (
+        edited(lambda m: m.graph.node[0].attribute.add(name="alpha", type=1, ref_attr_name="a")),
+        "alpha",
+    ),
     "negative_size": (edited(add_weight(dims=[-3])), "'w'"),
     "no_operand": (parsed("y = Conv()"), "invalid-node"),
     "not_utf8": (
