@@ -97,6 +97,14 @@ def test_a_model_that_magnifies_tf32_is_not_blamed_and_hides_no_fault(target):
 
 
 @pytest.mark.gpu
+def test_a_for_loop_from_a_dynamic_input(target, save):
+    path = save("loop-restarts/for_loop")
+    foreseen = [finding.rule for finding in onnxdoctor.check(path, target=target).errors]
+    assert onnxdoctor.compare(path).rule == (foreseen[0] if foreseen else None)
+    assert onnxdoctor.compare(onnxdoctor.fix(path, build=False).output or path).ok
+
+
+@pytest.mark.gpu
 def test_a_fault_without_a_rule_is_tried_by_itself(target, tmp_path):
     np.savez(tmp_path / "inputs.npz", x=np.full((2, 64), 300))
     model = load(
