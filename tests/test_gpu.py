@@ -97,8 +97,9 @@ def test_a_model_that_magnifies_tf32_is_not_blamed_and_hides_no_fault(target):
 
 
 @pytest.mark.gpu
-def test_a_for_loop_from_a_dynamic_input(target, save):
-    path = save("loop-restarts/for_loop")
+@pytest.mark.parametrize("fixture", ["loop-restarts/for_loop", "clip-missing-min/clamp_max"])
+def test_a_fault_is_there_exactly_where_check_foresees_it(target, save, fixture):
+    path = save(fixture)
     foreseen = [finding.rule for finding in onnxdoctor.check(path, target=target).errors]
     assert onnxdoctor.compare(path).rule == (foreseen[0] if foreseen else None)
     assert onnxdoctor.compare(onnxdoctor.fix(path, build=False).output or path).ok

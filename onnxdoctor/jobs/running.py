@@ -53,9 +53,11 @@ def _compare(bench: Bench) -> Comparison:
         exact = bench.build(built.path, built.profile, tf32=False) if can_be_exact else None
         if exact and (again := comparer.compare(exact, bench.exact_tolerance)).ok:
             return replace(again, detail=f"That is with TF32 off. With it, as by default, {result.detail}")
-        if rounds and not exact and comparer.tf32_explains(tolerance):
-            return replace(result, status="not compared", detail=f"{result.detail}. {_MAGNIFIES_TF32}")
-    return Blame(bench, *mismatch).explain(result)
+        is_noise = rounds and not exact and comparer.tf32_explains(tolerance)
+    blamed = Blame(bench, *mismatch).explain(result)
+    if is_noise and blamed.status == "different" and blamed.rule is None:
+        return replace(result, status="not compared", detail=f"{result.detail}. {_MAGNIFIES_TF32}")
+    return blamed
 
 
 def _samples(bench: Bench) -> Iterator[Feeds]:

@@ -53,6 +53,24 @@ def clip_crossed_bounds(node: Node, context: Context) -> Iterator[Problem]:
     )
 
 
+@rule("clip-missing-min", ops=["Clip"], releases="rtx-1.4")
+def clip_missing_min(node: Node, context: Context) -> Iterator[Problem]:
+    """TensorRT-RTX 1.4 gets a bfloat16 Clip wrong that has a `max` and no `min`.
+
+    Other types are right, and so is a Clip with both bounds. Engines of other
+    releases have not been run. The fix writes it as Min(x, max).
+    """
+    x, low, high = operands(node, 3)
+    if low is None and high is not None and context.dtype(x) == DataType.BFLOAT16:
+        yield wrong_result(
+            node,
+            f"{context.target} computes other values from a bfloat16 Clip without a min",
+            help="It comes from `clamp(max=...)`. Use `minimum` instead.",
+            evidence="measured",
+            fix=safe(lambda op: op.Min(x, high), "rewrite as Min"),
+        )
+
+
 @rule("pad-wrap-negative", ops=["Pad"], releases="10.0.., rtx")
 def pad_wrap_negative(node: Node, context: Context) -> Iterator[Problem]:
     """TensorRT wraps around the whole axis where Pad crops one end and pads the other.

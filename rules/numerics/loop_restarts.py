@@ -18,19 +18,19 @@ from onnxdoctor.rule_api import (
 def loop_restarts(node: Node, context: Context) -> Iterator[Problem]:
     """A `for` loop starts every pass from the model's input, and not from the last result.
 
-    TensorRT-RTX 1.4 does this to a Loop with a trip count and a condition that is
-    always true, as PyTorch exports `for`, if a carried value begins as an input of
-    the model whose size varies over the profile. The result is that of one pass.
-    Engines of other releases have not been run.
+    TensorRT-RTX 1.4 does this to a Loop with a constant trip count and a condition
+    that is always true, as PyTorch exports `for`, if a carried value begins as an
+    input of the model whose size varies over the profile. The result is that of one
+    pass. Engines of other releases have not been run.
 
     The fix puts an Identity between the input and the loop.
     """
     count, condition = operands(node, 2)
     passes = context.constant(count, limit=1)
-    if count is None or condition is None or not runs_out(node, context.facts):
+    if passes is None or passes.item() < 2 or condition is None or not runs_out(node, context.facts):
         return
     varying = [value for value in node.inputs[2:] if value and _is_varying_input(value, context)]
-    if not varying or (passes is not None and passes.item() < 2):
+    if not varying:
         return
 
     def separate(op: Ops) -> list[Value]:
