@@ -45,7 +45,7 @@ def test_from_a_wheel_and_from_a_git_url(repository, save, tmp_path):
     run(sys.executable, "-m", "build", "--wheel", "-o", tmp_path / "dist", cwd=repository)
     run(sys.executable, "-m", "venv", tools.parent, cwd=work)
     (wheel,) = (tmp_path / "dist").iterdir()
-    for requirement in (f"{wheel}[rtx]", f"onnxdoctor[rtx] @ git+{repository.as_uri()}"):
+    for requirement in (f"{wheel}[rtx]", f"onnxdoctor[rtx] @ git+file://localhost{repository}"):
         run(tools / "pip", "install", "-q", "--no-compile", requirement, cwd=work)
         assert "<svg" in run(
             tools / "onnxdoctor", "check", "model.onnx", "--format", "html", cwd=work, status=1
