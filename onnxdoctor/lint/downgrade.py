@@ -5,6 +5,7 @@ others need only lose the attributes that they have gained since, if those hold 
 """
 
 import functools
+import operator
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,16 @@ def restore_opset_12(context: Context) -> None:
     for call in context.document.calls:
         call.keep_expanded = True  # the functions are written for the other opset
     edits = Round(context)
-    for node, (inputs, changes) in plans.items():
-        if changes or len(inputs) != len(node.inputs) or any(a is not b for a, b in zip(inputs, node.inputs)):
-            edits.apply(node, functools.partial(_copy, node, inputs, changes), "opset")
+    # Chosen before the first edit, which changes other nodes' inputs. A copy of an If or a Loop
+    # would take its body along as it is.
+    changed = [node for node, plan in plans.items() if not subgraphs(node) and _differs(node, *plan)]
+    for node in changed:
+        edits.apply(node, functools.partial(_copy, node, *plans[node]), "opset")
     edits.finish()
+
+
+def _differs(node: ir.Node, inputs: list[Any], changes: dict[str, Any]) -> bool:
+    return bool(changes) or len(inputs) != len(node.inputs) or any(map(operator.is_not, inputs, node.inputs))
 
 
 def _copy(node: ir.Node, inputs: list[Any], changes: dict[str, Any], op: Ops) -> list[ir.Value]:

@@ -92,7 +92,7 @@ def _is_stored(zero: Value, context: Context) -> bool:
 
 def _type(node: Node, dtype: DataType, is_centred: bool, context: Context) -> Iterator[Fault]:
     if node.op_type == "QuantizeLinear" and context.dtype(node.inputs[0]) == DataType.INT32:
-        yield Fault("type", "quantises only floats", keeps_int8=True)
+        yield Fault("type", "quantises only floats", context.dtype(node.inputs[1]) != DataType.INT32)
     if dtype == INT8 and node.op_type == "DequantizeLinear" and is_restored(operands(node, 1)[0]):
         yield Fault("type", "should not dequantise what a Cast has made")
     if dtype == UINT8 and _is_read_as_int8(node, context):

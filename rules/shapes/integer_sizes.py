@@ -123,6 +123,8 @@ def respelled(node: Node, context: Context) -> Fix | Declined:
     kind, x, dtype = op_id(node), node.inputs[0], context.dtype(node.outputs[0])
     if kind == "OneHot":
         return _one_hot(node, context)
+    if kind == "Not" and x is not None and "Xor" not in context.target.ops:
+        return safe(lambda op: op.Equal(op.cast(x, DataType.INT32), 0), "compare it with 0")
     if kind == "Not":
         return safe(lambda op: op.Xor(x, True), "spell it as Xor")
     if dtype is not None and dtype.is_integer():

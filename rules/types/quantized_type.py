@@ -138,7 +138,8 @@ def _feeds_dequantize(node: Node) -> bool:
 
 
 def _fix(node: Node, dtype: DataType, context: Context) -> Fix | Declined:
-    if not (node.op_type in MOVES and all(map(context.is_constant, node.outputs))):
+    is_output = any(value.is_graph_output() for value in node.outputs)  # an output needs a node
+    if is_output or not (node.op_type in MOVES and all(map(context.is_constant, node.outputs))):
         return widening(node, dtype, context)
 
     def fold(op: Ops) -> list[Value]:
