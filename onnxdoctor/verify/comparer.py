@@ -126,7 +126,7 @@ class Comparer:
         reference = ", ".join(filter(None, (self._original.runner, self._original.note)))
         try:
             results = [
-                self._closest(path, converted(feeds) | extra, expected, tolerance)
+                self._run_other(path, converted(feeds) | extra, expected, tolerance)
                 for feeds, expected in self._cases
             ]
         except ChildError as error:
@@ -171,20 +171,20 @@ class Comparer:
             else "on every sample, though rounding alone changes the original as much",
         )
 
-    def _closest(
+    def _run_other(
         self, path: Path, feeds: Feeds, expected: dict[str, Any], tolerance: Tolerance
     ) -> dict[str, Any]:
         """The two runners disagree on some operators, and that is no difference between the models."""
-        actual = self._run_other(path, feeds)
+        actual = self._run_model(path, feeds)
         if self._original.runner == sessions.REFERENCE and difference(expected, actual, tolerance).excess > 1:
             with contextlib.suppress(ChildError):
-                alike = self._run_other(path, feeds, sessions.REFERENCE)
+                alike = self._run(sessions.REFERENCE, path, feeds)
                 return alike if difference(expected, alike, tolerance).excess <= 1 else actual
         return actual
 
-    def _run_other(self, path: Path, feeds: Feeds, runner: str = sessions.RUNTIME) -> dict[str, Any]:
+    def _run_model(self, path: Path, feeds: Feeds) -> dict[str, Any]:
         try:
-            return self._run(runner, path, feeds)
+            return self._run(sessions.RUNTIME, path, feeds)
         except ChildError as error:
             if error.fatal or not (
                 self._original.runner == sessions.REFERENCE or _RUNTIME_LACKS.search(str(error))

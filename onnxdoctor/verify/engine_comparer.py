@@ -72,10 +72,12 @@ class EngineComparer(Comparer):
     def _samples(self, model: ir.Model) -> Iterator[Feeds]:
         yield from self._given
 
-    def _run_other(self, path: Path, feeds: Feeds, runner: str = "") -> dict[str, Any]:
+    def _run_other(
+        self, path: Path, feeds: Feeds, expected: dict[str, Any], tolerance: Tolerance
+    ) -> dict[str, Any]:
         """An engine's types are the model's, except that it may have no 64-bit ones."""
         self.ran = False
-        results, expected = dict(self._run_engine(path, feeds)), self._cases[0][1]
+        results = dict(self._run_engine(path, feeds))
         self.ran = True
         for name in results.keys() & expected.keys():
             wanted = np.asarray(expected[name]).dtype
