@@ -6,6 +6,7 @@ from onnxdoctor.rule_api import (
     Ops,
     Problem,
     Value,
+    is_static,
     operands,
     rule,
     runs_out,
@@ -21,10 +22,12 @@ def loop_restarts(node: Node, context: Context) -> Iterator[Problem]:
     TensorRT-RTX 1.4 does this to a Loop with a constant trip count and a condition
     that is always true, as PyTorch exports `for`, if a carried value begins as an
     input of the model whose size varies over the profile. The result is that of one
-    pass. Engines of other releases have not been run.
+    pass. Inside an If it is right. Engines of other releases have not been run.
 
     The fix puts an Identity between the input and the loop.
     """
+    if node.graph is not context.graph:
+        return
     count, condition = operands(node, 2)
     passes = context.constant(count, limit=1)
     if passes is None or passes.item() < 2 or condition is None or not runs_out(node, context.facts):
@@ -49,8 +52,8 @@ def loop_restarts(node: Node, context: Context) -> Iterator[Problem]:
 
 
 def _is_varying_input(value: Value, context: Context) -> bool:
-    if value.graph is not context.graph or not value.is_graph_input():
+    if not value.is_graph_input():
         return False
     if context.profile:
         return context.profile["min"].shape(value) != context.profile["max"].shape(value)
-    return not all(isinstance(size, int) for size in context.shape(value) or ())
+    return not is_static(context.shape(value) or ())
