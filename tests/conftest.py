@@ -1,4 +1,5 @@
 import json
+import signal
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -59,3 +60,8 @@ def save(tmp_path):
         return path
 
     return write
+
+
+def pytest_configure():
+    """A shell's background job ignores Ctrl-C, and so would the processes that the tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
