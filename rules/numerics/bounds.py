@@ -57,8 +57,8 @@ def clip_crossed_bounds(node: Node, context: Context) -> Iterator[Problem]:
 def clip_missing_min(node: Node, context: Context) -> Iterator[Problem]:
     """TensorRT-RTX 1.4 gets a bfloat16 Clip wrong that has a `max` and no `min`.
 
-    Other types are right, and so is a Clip with both bounds. Engines of other
-    releases have not been run. The fix writes it as Min(x, max).
+    float16 and float32 are right, and so is a Clip with both bounds. Engines of
+    other releases have not been run. The fix writes it as Min(x, max).
     """
     x, low, high = operands(node, 3)
     if low is None and high is not None and context.dtype(x) == DataType.BFLOAT16:
