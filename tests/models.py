@@ -15,6 +15,17 @@ WEIGHTED = (
         ["attend"] y = com.microsoft.MultiHeadAttention <num_heads = 4, mask_filter_value = -9.0> (q, x, x)
     }"""
 )
+# So many scores lie close together that TF32 changes their order.
+RANKED = (
+    HEADER
+    + """g (float[64, 256] x, float[256, 512] W) => (float[64, 400] picked) <int64[1] k = {400}> {
+        ["score"] s = MatMul(x, W)
+        ["squash"] p = Softsign(s)
+        ["rank"] best, at = TopK(p, k)
+        ["wave"] place = Cast <to = 1> (at)
+        picked = Sin(place)
+    }"""
+)
 
 
 # Nothing can run acme.Frob, nor tell what it hands to the node that is rewritten.

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from models import WEIGHTED
+from models import RANKED, WEIGHTED
 from onnx.numpy_helper import to_array
 
 import onnxdoctor
@@ -200,10 +200,38 @@ def test_an_output_whose_size_is_known_only_after_the_run(target):
 
 
 @pytest.mark.gpu
-def test_random_numbers_are_not_compared(target):
-    model = load(HEAD + "g (float[9] x) => (float[9] y) { r = RandomNormalLike(x) y = Add(x, r) }")
+@pytest.mark.parametrize("draw", ["RandomNormalLike", "RandomUniformLike <low = 2.0, high = 5.0>"])
+def test_random_numbers_are_held_in_a_second_engine(target, draw):
+    model = load(HEAD + f"g (float[n] x) => (float[n] y) {{ r = {draw} (x) y = Add(x, r) }}")
     result = onnxdoctor.compare(model)
-    assert (result.status, "random" in result.detail) == ("not compared", True)
+    assert (result.status, "random numbers are constants" in result.detail) == ("same", True)
+
+
+@pytest.mark.gpu
+def test_an_output_that_is_always_empty_needs_no_other_sample(target):
+    model = load(
+        HEAD
+        + """g (float[n] x) => (float[n] y, float[0] none) <int64[1] zero = {0}> {
+            y = Abs(x)
+            none = ConstantOfShape(zero)
+        }"""
+    )
+    assert onnxdoctor.compare(model).status == "same"
+
+
+@pytest.mark.gpu
+def test_a_ranking_that_rounding_decides_is_checked_layer_by_layer(target):
+    result = onnxdoctor.compare(load(RANKED, ["W"]))
+    assert (result.status, "inner tensors" in result.detail) == ("same", True), result.detail
+
+
+@pytest.mark.gpu
+def test_an_engine_that_does_not_start_is_traced_to_its_node(target, save):
+    path = save("infinite-condition/anything_left")
+    if not onnxdoctor.check(path, target=target).errors:
+        pytest.skip(f"{target} has not got this fault")
+    result = onnxdoctor.compare(path)
+    assert (result.status, "fails" in result.detail, bool(result.node)) == ("different", True, True), result
 
 
 @pytest.mark.gpu

@@ -1,4 +1,4 @@
-"""From an output of the engine that differs to the node at fault, and to the rule that foresees it."""
+"""From an engine that differs, or gives no result, to the node at fault, and to the rule that foresees it."""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from ..lint.checker import run_rules
 from ..lint.discovery import every_rule
 from ..lint.verdicts import context_for
 from ..runtime.bench import Bench
-from ..runtime.compare.closeness import Difference, Tolerance
+from ..runtime.compare.closeness import FLOAT32, Difference, Tolerance
 from ..runtime.compare.divergence import first_divergence
 from ..runtime.compare.engine_comparer import EngineComparer
 from ..runtime.compare.expected import peek
@@ -33,23 +33,27 @@ class Blame:
         self._bench, self._feeds, self._found = bench, feeds, found
         self._document = bench.built.document
         self._extractor = Extractor(self._document, bench.facts)
-        self._tolerance = max(bench.tolerance(self._document.model), bench.limits[found.output])
+        self._tolerance = max(bench.tolerance(self._document.model), bench.limits.get(found.output, FLOAT32))
 
     def explain(self, result: Comparison) -> Comparison:
         settings = self._bench.settings
         settings.progress("looking for the first node that diverges")
-        ends = [value for value in self._document.model.graph.outputs if value.name == self._found.output]
+        ends = [
+            value for value in self._document.model.graph.outputs if self._found.output in ("", value.name)
+        ]
+        verb = "diverges" if self._found.output else "fails"
         if not (suspects := first_divergence(self._extractor.upstream(ends).nodes, self._cut_differs)):
             return result
         known = self._foreseen(suspects, find_target(self._bench.built.builder.version))
         node = next(iter(known), suspects[-1])
         result = replace(result, node=node_label(node), op=op_id(node), rule=known.get(node))
         if len(suspects) > 1 and not known:
-            where = f"It diverges within the {len(suspects)} nodes up to {result.node} ({result.op})"
+            where = f"It {verb} within the {len(suspects)} nodes up to {result.node} ({result.op})"
             return replace(result, detail=f"{result.detail}. {where}")
-        detail = f"{result.detail}. The first node that diverges is {result.node} ({result.op})"
+        detail = f"{result.detail}. The first node that {verb} is {result.node} ({result.op})"
         if not known:
-            return self._by_itself(node, replace(result, detail=detail))
+            result = replace(result, detail=detail)
+            return self._by_itself(node, result) if self._found.output else result
         if node in self._foreseen(suspects, settings.target):
             return replace(result, detail=detail)
         why = f"the stand-in has a fault that {settings.target} has not, {result.rule}: {detail}"
@@ -84,7 +88,10 @@ class Blame:
             return None
         result = comparer.compare(engine, limit)
         engine.unlink()
-        return True if comparer.mismatch else False if result.ok else None
+        has_failed = bool(comparer.mismatch and not comparer.mismatch[1].output)
+        if not self._found.output:
+            return has_failed
+        return None if has_failed else True if comparer.mismatch else False if result.ok else None
 
     def _by_itself(self, node: ir.Node, result: Comparison) -> Comparison:
         """Give the node onnxruntime's inputs, to tell a fault of its own from one of its company."""

@@ -11,12 +11,16 @@ from ..analysis.profile import InputSizes
 from ..config.settings import Settings, Shapes, Sizes
 from ..core.results import Comparison
 from ..diagnose.blame import Blame
+from ..graph.reader import read
 from ..graph.walk import real_inputs
 from ..runtime.bench import Bench, Built
 from ..runtime.compare.closeness import FLOAT32
+from ..runtime.compare.engine_comparer import DRAWS_RANDOM
+from ..runtime.compare.noise import drawn_outputs, silence
 from ..runtime.compare.samples import CannotSample, Feeds, make_feeds
 from ..runtime.compare.user_inputs import load_inputs
-from ..runtime.stage import stage
+from ..runtime.layerwise import look_inside
+from ..runtime.stage import finish, stage
 from ..runtime.tensorrt.device import find_device, unload_engine
 from ..runtime.tensorrt.spec import Profile
 
@@ -41,17 +45,34 @@ def _compare(bench: Bench) -> Comparison:
     samples, tolerance = list(engine_samples(built, bench.settings)), bench.tolerance(model)
     with bench.comparer(model, built.path, samples) as comparer:
         result = comparer.compare(built.engine, tolerance)
+        if result.detail == DRAWS_RANDOM:
+            return _without_noise(bench) or result
         if result.ok and (left := len(samples) - comparer.count):
             note = f"the model itself does not run on {left} more"
-            return replace(result, detail="; ".join(filter(None, (result.detail, note))))
+            result = replace(result, detail="; ".join(filter(None, (result.detail, note))))
         if (mismatch := comparer.mismatch) is None:
-            return result
+            return result if comparer.blurred is None else look_inside(bench, comparer.blurred, result)
         # TensorRT-RTX 1.4 keeps to TF32 whatever the flag says.
         can_be_exact = tolerance != FLOAT32 and built.builder.product == "classic"
         exact = bench.build(built.path, built.spec.profile, tf32=False) if can_be_exact else None
         if exact and (again := comparer.compare(exact, FLOAT32)).ok:
             return replace(again, detail=f"That is with TF32 off. With it, as by default, {result.detail}")
     return Blame(bench, *mismatch).explain(result)
+
+
+def _without_noise(bench: Bench) -> Comparison | None:
+    """Of a second engine, whose random numbers are constants."""
+    document = read(bench.built.path)
+    silence(document.model.graph)
+    if drawn_outputs(document.model.graph):
+        return None
+    path = bench.scratch.save(finish(document))
+    if (engine := bench.build(path, bench.built.spec.profile)) is None:
+        return None
+    twin = replace(bench.built, document=read(path), path=path, engine=engine)
+    result = _compare(Bench(twin, bench.settings, bench.scratch))
+    held = "That is for a second engine, whose random numbers are constants"
+    return replace(result, detail=". ".join(filter(None, (result.detail, held))))
 
 
 def engine_samples(built: Built, settings: Settings) -> Iterator[Feeds]:

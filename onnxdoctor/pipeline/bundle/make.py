@@ -14,6 +14,7 @@ from ...graph.reader import Source, path_of
 from ...graph.sources import Sources
 from ...lint.findings import open_model, result_for
 from ...rewrite.tailor import read_tailored
+from ...runtime.compare.noise import noise_of
 from ...runtime.compare.samples import CannotSample, Feeds
 from ...runtime.stage import Stage, finish, stage
 from ..destinations import check_writable
@@ -25,7 +26,7 @@ from .adapt import adapted_member, rebuilt, with_probe
 from .contents import Contents
 from .members import Member, from_model, refitted, wants_speed
 from .plans import is_plan, open_plan
-from .ports import hold_noise, noise_of
+from .ports import hold_noise
 from .samples import Sampler, Samples
 from .write import write_bundle
 
@@ -116,7 +117,7 @@ class _Making:
 
     def _finished(self, sources: Sources) -> BundleResult:
         original = read_tailored(self._original, self._settings)
-        switch = original.names.fresh(_SWITCH) if noise_of(original) else ""
+        switch = original.names.fresh(_SWITCH) if noise_of(original.model.graph) else ""
         hold_noise(original, switch, self._settings)
         held = self._scratch.save(finish(original)) if switch else self._original
         plain = self._members

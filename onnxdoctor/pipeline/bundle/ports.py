@@ -11,25 +11,19 @@ from ...analysis.flow import Flow
 from ...config.settings import Settings
 from ...core.errors import UsageError
 from ...graph.document import Document
-from ...graph.walk import attribute, op_id, reads, real_inputs, walk
+from ...graph.walk import reads, real_inputs, walk
 from ...graph.weights import Array
 from ...rewrite.context import Context
 from ...rewrite.fix import Declined
 from ...rewrite.upgrade import raise_opset
 from ...runtime.compare.closeness import multiplies
 from ...runtime.compare.margins import CHOICES
+from ...runtime.compare.noise import held_at, noise_of
 from ...targets import Target
 
-_NORMAL, _UNIFORM = ("RandomNormal", "RandomNormalLike"), ("RandomUniform", "RandomUniformLike")
 _WHERE_OPSET = 9
 _EVERY = 61
 """A prime, so that a probe meets every row, column and channel."""
-_HELD_AT = 0.625
-"""In deviations above the mean, or as a share of the range. At zero, what scales the noise had no say."""
-
-
-def noise_of(document: Document) -> list[ir.Node]:
-    return [node for node in walk(document.model.graph) if op_id(node) in (*_NORMAL, *_UNIFORM)]
 
 
 def hold_noise(document: Document, switch: str, settings: Settings) -> bool:
@@ -37,7 +31,7 @@ def hold_noise(document: Document, switch: str, settings: Settings) -> bool:
 
     TensorRT refuses a bool input of fixed shape that sizes follow from, so there its length of 1 is dynamic.
     """
-    if not noise_of(document):
+    if not noise_of(document.model.graph):
         return False
     if document.opset < _WHERE_OPSET:
         try:
@@ -46,17 +40,14 @@ def hold_noise(document: Document, switch: str, settings: Settings) -> bool:
             raise UsageError(
                 f"holding its random numbers needs opset {_WHERE_OPSET}, and {reason}"
             ) from reason
-    nodes, facts, graph = noise_of(document), Facts(document.model), document.model.graph
+    nodes, facts, graph = noise_of(document.model.graph), Facts(document.model), document.model.graph
     decides_sizes = not Flow(graph).shape_tensors.isdisjoint(node.outputs[0] for node in nodes)
     graph.inputs.append(port := ir.val(switch, ir.DataType.BOOL, [switch if decides_sizes else 1]))
     first = _constant(document, np.array(0, np.int64))
     graph.insert_before(graph[0], [first, picked := _node(document, "Gather", port, first.outputs[0])])
     held = picked.outputs[0]
     for node in nodes:
-        low, high = attribute(node, "low", 0.0), attribute(node, "high", 1.0)
-        start, span = (attribute(node, "mean", 0.0), attribute(node, "scale", 1.0))
-        number = start + _HELD_AT * span if node.op_type in _NORMAL else low + _HELD_AT * (high - low)
-        noise = node.outputs[0]
+        noise, number = node.outputs[0], held_at(node)
         constant = _constant(document, np.array(number, (facts.dtype(noise) or ir.DataType.FLOAT).numpy()))
         choice = _node(document, "Where", held, constant.outputs[0], noise)
         _take_over(document, noise, choice.outputs[0], [constant, choice])

@@ -15,8 +15,9 @@ from ...graph.padded import padded_outputs
 from ...graph.weights import Array
 from .closeness import TF32, Difference, Tolerance, at_least, difference, tolerances
 from .comparer import GIVE_INPUTS
-from .evidence import drawn_outputs, lacking
+from .evidence import lacking
 from .expected import Case, Expected, Original, Results
+from .noise import drawn_outputs
 from .places import Terms
 from .process import brief
 from .roundoff import FLOAT32_STEP, TF32_STEP, Explained
@@ -26,19 +27,23 @@ from .trim import valid_part
 RunEngine = Callable[[Path, Feeds], Mapping[str, Array]]
 _MAGNIFIED = 10
 _NARROWED = {("float64", "float32"), ("int64", "int32")}
-_DRAWS_RANDOM = "the results depend on random numbers, which TensorRT draws in its own way"
+DRAWS_RANDOM = "the results depend on random numbers, which TensorRT draws in its own way"
 _SWAMPED = "the engine's rounding, to TF32 or float16, moves the model itself as far"
 
 
 class EngineComparer:
     mismatch: tuple[Feeds, Difference] | None = None
-    """The sample on which the last comparison failed, and how."""
+    """The sample on which the last comparison failed, and how. No output is named if there was no result."""
+    blurred: Feeds | None = None
+    """The first sample on which it put a gross difference down to rounding."""
 
     def __init__(
         self, model: ir.Model, path: Path, samples: Iterable[Feeds], run: RunEngine, settings: Settings
     ) -> None:
         self._run_engine, self._padded = run, padded_outputs(model)
-        self._limits, self._drawn = tolerances((model, Facts(model))), drawn_outputs(model.graph)
+        facts = Facts(model)
+        self._limits, self._drawn = tolerances((model, facts)), drawn_outputs(model.graph)
+        self._always_empty = {each.name for each in model.graph.outputs if 0 in (facts.shape(each) or ())}
         self._expected = Expected(
             model.graph, [Original(path), Original(path, True)], samples, None, settings
         )
@@ -50,7 +55,7 @@ class EngineComparer:
 
     def compare(self, engine: Path, least: Tolerance) -> Comparison:
         """No output is held to less than `least`."""
-        cases, self.mismatch = self._expected.cases, None
+        cases, self.mismatch, self.blurred = self._expected.cases, None, None
         if not cases:
             return Comparison(status="not compared", detail=self._expected.failure)
         reference, limits = str(self._expected.original), at_least(self._limits, least, cases[0].results)
@@ -60,6 +65,7 @@ class EngineComparer:
                 actual = self._run(engine, case)
             except ChildError as error:
                 detail = f"the original runs, and the engine does not: {brief(error)}"
+                self.mismatch = None if error.stopped else (case.feeds, Difference(np.inf))
                 return Comparison(
                     status="not compared" if error.stopped else "different",
                     reference=reference,
@@ -72,9 +78,12 @@ class EngineComparer:
                 actual = self._expected.settle_ties(case, actual, limits)
             found = difference(case.results, actual, limits)
             explained = self._explained(case, actual, limits, least) if found.excess > 1 else {}
+            is_swamped = Explained.SWAMPED in explained.values()
+            if self.blurred is None and (is_swamped or found.excess > _MAGNIFIED):
+                self.blurred = case.feeds
             if wrong := [name for name, how in explained.items() if how == Explained.NO]:
                 self.mismatch = case.feeds, difference({wrong[0]: case.results[wrong[0]]}, actual, limits)
-            elif Explained.SWAMPED in explained.values():
+            elif is_swamped:
                 note = f"a sample was left out: {_SWAMPED}"
                 continue
             elif explained:
@@ -86,8 +95,9 @@ class EngineComparer:
                 note = f"'{wrong[0]}' {self.mismatch[1].description}" + (where and f", for {where}")
                 break
         if is_drawn and not self.mismatch:
-            return Comparison(status="not compared", reference=reference, detail=_DRAWS_RANDOM)
-        empty = lacking(valid_part(self._padded, case.results) for case in compared)
+            return Comparison(status="not compared", reference=reference, detail=DRAWS_RANDOM)
+        shown = (valid_part(self._padded, case.results) for case in compared)
+        empty = lacking({k: v for k, v in each.items() if k not in self._always_empty} for each in shown)
         if not self.mismatch and (empty or not compared):
             why = f"'{empty}' is empty or NaN in every sample" if empty else _SWAMPED
             return Comparison(status="not compared", reference=reference, detail=f"{why}. {GIVE_INPUTS}")
@@ -109,6 +119,7 @@ class EngineComparer:
         except ChildError:
             return dict.fromkeys(case.results, Explained.SWAMPED)
 
+    @np.errstate(over="ignore")
     def magnifies(self, tolerance: Tolerance, rounded: list[str]) -> bool:
         """Whether errors within the tolerance, in the inputs that are named, become far larger ones."""
         rng = np.random.default_rng(0)

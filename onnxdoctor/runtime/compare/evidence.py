@@ -5,11 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-import onnx_ir as ir
 
-from ...analysis.evaluate import RANDOM
-from ...analysis.flow import Flow
-from ...graph.walk import walk
 from .closeness import is_float
 
 
@@ -40,13 +36,6 @@ def lacking(samples: Iterable[Mapping[str, Any]]) -> str | None:
         for name, array in results.items():
             shown[name] = shown.get(name) or evidence_of(array) > Evidence.NONE
     return next((name for name, is_shown in shown.items() if not is_shown), None)
-
-
-def drawn_outputs(graph: ir.Graph) -> list[str]:
-    """Those that depend on random numbers."""
-    noise = [node.outputs[0] for node in walk(graph) if node.op_type in RANDOM]
-    fed = Flow(graph).downstream(noise) if noise else ()
-    return [value.name or "" for value in graph.outputs if value in fed]
 
 
 def has_nan(array: Any) -> bool:
