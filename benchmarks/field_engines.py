@@ -1,6 +1,6 @@
 """Whether the engines of whole exports run, and agree with onnxruntime.
 
-    python benchmarks/field_engines.py FOLDER [NAME...] [--jobs N]        on a GPU
+    python benchmarks/field_engines.py FOLDER [NAME...] [--only COMMAND] [--jobs N]        on a GPU
 
 Each model gets the ranges of its entry in FOLDER/index.json, and the installed TensorRT as its target.
 One that a plain `fix` does not cure is tried with `--unsafe`, with `--set` for the inputs whose value the
@@ -26,19 +26,21 @@ def verdict(build):
     return f"{found.status}, on {len(found.samples)}{largest}" + (found.detail and f": {found.detail}")
 
 
-def rows(path, entry):
+def rows(path, entry, only):
     ranges = entry.get("ranges", {})
     values = {name: each for name, each in entry.get("feeds", {}).items() if isinstance(each, list)}
     constants = [f"{name}={','.join(f'{number:g}' for number in each)}" for name, each in values.items()]
 
     def attempt(label, command, **options):
+        if only not in (None, label):
+            return None
         given = {name: each for name, each in ranges.items() if not ("set" in options and name in values)}
         for n, point in enumerate(("min", "opt", "max")):
             options[f"{point}_shapes"] = {name: each[n] for name, each in given.items()} or None
         with tempfile.TemporaryDirectory() as scratch:
             start, output = time.monotonic(), Path(scratch, "result")
             result = command(path, output, config=False, **options)
-        if result.errors:
+        if result.errors or not result.build:
             return None
         builds = [part.build for part in result.parts if part.on == "tensorrt"] or [result.build]
         rewrites = result.comparison.status if result.comparison else "none"
@@ -56,6 +58,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("--only", choices=["fix", "fix --unsafe", "split", "fix --set"])
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     index = json.loads((arguments.folder / "index.json").read_text())
@@ -63,7 +66,9 @@ def main():
     print("|---|---|---|---|--:|", flush=True)
     with ProcessPoolExecutor(arguments.jobs, get_context("spawn")) as pool:
         entries = [index[name] for name in arguments.names or index]
-        for job in as_completed([pool.submit(rows, arguments.folder / e["file"], e) for e in entries]):
+        for job in as_completed(
+            [pool.submit(rows, arguments.folder / e["file"], e, arguments.only) for e in entries]
+        ):
             print(*job.result(), sep="\n", flush=True)
 
 

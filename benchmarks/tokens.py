@@ -8,7 +8,6 @@ so each model also generates with repeats forbidden. docs/cures.md has the figur
 """
 
 import argparse
-import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -65,15 +64,18 @@ def counted(new, past):
     }
 
 
-def generate(run, graph, *, repeats=True):
-    """`run(feeds)` gives the outputs by name. Each present is the next past; an encoder's is made once."""
+def generate(run, graph, *, repeats=True, text=None):
+    """`run(feeds)` gives the outputs by name. Each present is the next past; an encoder's is made once.
+
+    With a `text`, each token is chosen after that text's tokens, so that one other choice spoils no more.
+    """
     feeds, tokens, rows = first_feeds(graph), [], []
     for step in range(COUNT):
         results = run(feeds)
         rows.append(results["logits"][0, -1].astype(np.float32))
         ranked = np.argsort(-rows[-1], kind="stable")
-        tokens.append(next(int(each) for each in ranked if repeats or each not in tokens))
-        following = counted(tokens[-1:], len(PROMPT) + step)
+        tokens.append(next(int(each) for each in ranked if repeats or each not in (text or tokens)[:step]))
+        following = counted([(text or tokens)[step]], len(PROMPT) + step)
         for name, array in feeds.items():
             if name in following:
                 feeds[name] = np.asarray(following[name], array.dtype)
@@ -114,14 +116,13 @@ def lowered(model, folder=None):
 
 
 def judge(want, got):
-    """Whether all tokens are the same, and a table's cells. After a parting, the logits no longer compare."""
-    same = sum(1 for _ in itertools.takewhile(bool, np.equal(want.tokens, got.tokens)))
-    error = np.abs(want.logits - got.logits)[: same + 1].max() / np.abs(want.logits).max()
+    """Whether all tokens are the same, and a table's cells."""
+    same = np.count_nonzero(np.equal(want.tokens, got.tokens))
+    error = np.abs(want.logits - got.logits).max() / np.abs(want.logits).max()
     cells = f"{same} of {COUNT} | {len(set(want.tokens))} | {error:.1g}"
     if same < COUNT:
-        row = want.logits[same]
-        lead = (row[want.tokens[same]] - row[got.tokens[same]]) / np.abs(want.logits).max()
-        cells += f" | the original's choice led by {lead:.1g}"
+        leads = (row[ours] - row[theirs] for row, ours, theirs in zip(want.logits, want.tokens, got.tokens))
+        cells += f" | the original's choice led by at most {max(leads) / np.abs(want.logits).max():.1g}"
     return same == COUNT, cells
 
 
@@ -136,7 +137,10 @@ def main():
         with tempfile.TemporaryDirectory() as scratch:
             runs = in_onnxruntime(model), lowered(model, Path(scratch) if options.engine else None)
             for repeats in (True, False):
-                verdict, cells = judge(*(generate(run, model.graph, repeats=repeats) for run in runs))
+                want = generate(runs[0], model.graph, repeats=repeats)
+                verdict, cells = judge(
+                    want, generate(runs[1], model.graph, repeats=repeats, text=want.tokens)
+                )
                 verdicts.append(verdict)
                 print(f"{path.stem} | {'allowed' if repeats else 'forbidden'} | {cells}", flush=True)
     sys.exit(not all(verdicts))

@@ -129,7 +129,8 @@ def _suppress(op: Ops, a: Args, boxes: Value, scores: Value, labels: Value) -> l
         return op.And(is_close, op.Unsqueeze(op.Equal(labels, op.GatherElements(labels, best, axis=1)), [1]))
 
     passes = op.constant([a.max_output_boxes])
-    picks = op.Squeeze(greedy(op, sides_of(op, boxes), op.Unsqueeze(scores, [1]), passes, loses), [1])
+    copy = op.Max(op.Unsqueeze(scores, [1]), GONE)  # or the Loop may strike out `scores`: see loop-overwrites
+    picks = op.Squeeze(greedy(op, sides_of(op, boxes), copy, passes, loses), [1])
     kept, picks = picks > -1, op.at_least(picks, 0)
     scores = op.GatherElements(scores, picks, axis=1)
     return [

@@ -38,7 +38,11 @@ def silence(graph: ir.Graph) -> None:
     """Leave each distribution one number to draw."""
     for node in noise_of(graph):
         at = held_at(node)
-        narrowed = {"mean": at, "scale": _spread(at)} if node.op_type in _NORMAL else {"low": at, "high": at + _spread(at)}
+        narrowed = (
+            {"mean": at, "scale": _spread(at)}
+            if node.op_type in _NORMAL
+            else {"low": at, "high": at + _spread(at)}
+        )
         for name, number in narrowed.items():
             node.attributes.add(ir.AttrFloat32(name, number))
 
