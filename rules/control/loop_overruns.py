@@ -1,5 +1,6 @@
 from onnxdoctor.rule_api import Context, Node, Ops, Problems, Value, rule, safe, wrong_result
 
+from ..formulas.loop_starts import is_fed_in, with_copies
 from .shapes import may_grow
 
 
@@ -9,24 +10,24 @@ def loop_overruns(node: Node, context: Context) -> Problems:
 
     TensorRT-RTX 1.4 hangs as it runs a Loop that has both a trip count and a computed
     condition, if a carried value begins as an input of the model whose size varies over
-    the profile. It ends in time if the condition turns false first. Engines of other
-    releases have not been run.
+    the profile, or as such a result of a TopK that has other readers. It ends in time if
+    the condition turns false first. Engines of other releases have not been run.
 
-    The fix puts an Identity between the input and the loop.
+    The fix begins with a copy.
     """
     a = context.args(node)
-    varying = [x for x in a.v_initial if x and x.is_graph_input() and may_grow(x, "min", context)]
+    varying = [x for x in a.v_initial if x and is_fed_in(x) and may_grow(x, "min", context)]
     if not (varying and a.M and a.cond) or node.graph is not context.graph or context.runs_out(node):
         return
 
     def separate(op: Ops) -> list[Value]:
-        """Pass the input through an Identity."""
-        return op.copy(node, [op.Identity(value) if value in varying else value for value in node.inputs])
+        """Begin with a copy."""
+        return with_copies(op, node, varying)
 
     yield wrong_result(
         node,
         f"an engine of {context.target} may hang where this Loop reaches its trip count",
-        help="It does so where a carried value begins as an input of dynamic size.",
+        help="It does so where a carried value begins as an input, or a TopK's result, of dynamic size.",
         detail=", ".join(f"'{value.name}'" for value in varying),
         fix=safe(separate),
         severity="warning",

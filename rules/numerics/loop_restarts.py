@@ -1,5 +1,7 @@
 from onnxdoctor.rule_api import Context, Node, Ops, Problems, Value, is_static, rule, safe, wrong_result
 
+from ..formulas.loop_starts import is_fed_in, with_copies
+
 
 @rule("loop-restarts", ops=["Loop"], releases="restarts-loops", measured=True)
 def loop_restarts(node: Node, context: Context) -> Problems:
@@ -7,10 +9,11 @@ def loop_restarts(node: Node, context: Context) -> Problems:
 
     TensorRT-RTX 1.4 does this to a Loop with a constant trip count and a condition
     that is always true, as PyTorch exports `for`, if a carried value begins as an
-    input of the model whose size varies over the profile. The result is that of one
-    pass. Inside an If it is right. Engines of other releases have not been run.
+    input of the model whose size varies over the profile, or as such a result of a
+    TopK that has other readers. The result is that of one pass. Inside an If it is
+    right. Engines of other releases have not been run.
 
-    The fix puts an Identity between the input and the loop.
+    The fix begins with a copy.
     """
     a = context.args(node)
     is_counted = (context.number(a.M) or 0) > 1 and a.cond and context.runs_out(node)
@@ -19,21 +22,21 @@ def loop_restarts(node: Node, context: Context) -> Problems:
     varying = [value for value in a.v_initial if value and _is_varying_input(value, context)]
 
     def separate(op: Ops) -> list[Value]:
-        """Pass the input through an Identity."""
-        return op.copy(node, [op.Identity(value) if value in varying else value for value in node.inputs])
+        """Begin with a copy."""
+        return with_copies(op, node, varying)
 
     if varying:
         yield wrong_result(
             node,
             f"{context.target} starts every pass of this Loop from the input",
-            help="It does so where a carried value begins as an input of dynamic size.",
+            help="It does so where a carried value begins as an input, or a TopK's result, of dynamic size.",
             detail=", ".join(f"'{value.name}'" for value in varying),
             fix=safe(separate),
         )
 
 
 def _is_varying_input(value: Value, context: Context) -> bool:
-    if not value.is_graph_input():
+    if not is_fed_in(value):
         return False
     if context.profile:
         return context.profile["min"].shape(value) != context.profile["max"].shape(value)
