@@ -1,10 +1,10 @@
 """Whether bundles of whole exports verify themselves, and stop doing so when a weight changes.
 
-    python benchmarks/bundles.py FOLDER [NAME...] [--on onnxruntime] [--precision P] [--unsafe] [--jobs N]
+    python benchmarks/bundles.py FOLDER [NAME...] [--on onnxruntime] [--precision P] [--unsafe] [--last]
 
 Each model gets the ranges of its entry in FOLDER/index.json, and the installed TensorRT as its target.
 `run.py` runs in a process that cannot import onnxdoctor. A changed model also gets a new checksum, so that
-only the numbers can tell.
+only the numbers can tell. An entry's file may be a plan.json.
 """
 
 import argparse
@@ -39,13 +39,14 @@ def verify(folder, on):
     )
 
 
-def change_weights(folder):
-    """Multiply by -8 the first output channel of the first layer that has float weights."""
+def change_weights(folder, last):
+    """Multiply by -8 the first output channel of the first layer that has float weights, or of the last."""
+    order = reversed if last else iter
     manifest = json.loads((folder / "manifest.json").read_text())
-    for part in (each for each in manifest["parts"] if each["on"] == "tensorrt"):
+    for part in (each for each in order(manifest["parts"]) if each["on"] == "tensorrt"):
         model = onnx.load(folder / part["file"])
         stored = {each.name: each for each in model.graph.initializer}
-        for node in (each for each in model.graph.node if each.op_type in ("Conv", "Gemm", "MatMul")):
+        for node in (each for each in order(model.graph.node) if each.op_type in ("Conv", "Gemm", "MatMul")):
             if weight := stored.get(node.input[1]):
                 array = onnx.numpy_helper.to_array(weight).copy()
                 (array if node.op_type == "Conv" else array.T)[0] *= -8
@@ -73,7 +74,8 @@ def row(arguments, item):
         if not result.output:
             return f"| {name} | | | | not written: {result.withheld} | |"
         verdict = verify(folder, arguments.on)
-        changed = verify(folder, arguments.on).partition(":")[0] if change_weights(folder) else "no weight"
+        is_changed = change_weights(folder, arguments.last)
+        changed = verify(folder, arguments.on).partition(":")[0] if is_changed else "no weight"
     cells = name, len(result.parts), result.samples, len(result.unchecked), verdict, changed
     return f"| {' | '.join(map(str, cells))} |"
 
@@ -85,6 +87,7 @@ def main():
     parser.add_argument("--on", default="tensorrt")
     parser.add_argument("--precision")
     parser.add_argument("--unsafe", action="store_true")
+    parser.add_argument("--last", action="store_true", help="change the last layer, not the first")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     index = json.loads((arguments.folder / "index.json").read_text())

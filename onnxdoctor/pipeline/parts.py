@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..analysis.facts import Facts
-from ..analysis.flow import Flow
 from ..analysis.stages import loads
 from ..config.settings import Settings
 from ..core.child import ChildError
@@ -15,6 +14,7 @@ from ..graph.walk import real_inputs
 from ..runtime.compare import sessions
 from ..runtime.compare.process import brief, in_runtime
 from ..runtime.stage import Stage
+from ..runtime.tensorrt.ranges import shape_inputs_of
 from ..runtime.tensorrt.run import specify
 from .build import build_file
 from .handover import Handover
@@ -65,8 +65,7 @@ def _profile(part: Part, result: PartResult) -> dict[str, tuple[tuple[int, ...],
     if result.build and result.build.status == "built":
         return result.build.profile
     model = part.document.model
-    shape_inputs = [value.name or "" for value in Flow(model.graph).shape_tensors if value.is_graph_input()]
-    return dict(specify(model, part.settings).ranges(sorted(shape_inputs)))
+    return dict(specify(model, part.settings).ranges(shape_inputs_of(model)))
 
 
 def unloadable(work: Work, paths: Sequence[Path], settings: Settings) -> Iterator[Finding]:

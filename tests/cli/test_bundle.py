@@ -296,3 +296,27 @@ def test_on_a_gpu_the_engines_verify_until_a_weight_changes(tmp_path, target, mo
     change_a_weight(folder, part["file"], hide=True)
     (folder / part["engine"]).unlink()
     assert run(folder, "--verify", "--on", "tensorrt").returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("length", "layer", "contents"),
+    [("n", "Abs", []), ("6", "Softmax", []), ("6", "Abs", ["ids"])],
+)
+def test_without_a_build_the_profile_is_the_same(tmp_path, length, layer, contents):
+    """A speech model's length follows from its tokens, which are no shape tensor for all that."""
+    model = load(
+        f"""# weights: table
+        {HEADER} g (int64[{length}] ids, float[50] table) => (float[t] y)
+        <int64 zero = {{0}}, int64 one = {{1}}, float nine = {{9}}> {{
+            x = Gather(table, ids)  h = {layer}(x)  top = ReduceMax <keepdims = 0> (h)
+            frames = Add(top, nine)  length = Cast <to = 7> (frames)
+            steps = Range(zero, length, one)  y = Cast <to = 1> (steps)
+        }}"""
+    )
+    options = OPTIONS if length == "n" else {"target": "rtx-1.7", "config": False}
+    for build in (True, False):
+        assert onnxdoctor.bundle(model, tmp_path / str(build), build=build, **options).ok
+    built, unbuilt = (manifest(tmp_path / str(build))["parts"][0] for build in (True, False))
+    assert (unbuilt["profile"], unbuilt["shape_inputs"]) == (built["profile"], built["shape_inputs"])
+    assert built["shape_inputs"] == contents
+    assert run(tmp_path / "False", "--verify").returncode == 0

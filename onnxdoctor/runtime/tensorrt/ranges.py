@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
+from ...analysis.dims import is_static
 from ...analysis.facts import Facts
 from ...analysis.flow import Flow
 from ...analysis.guess import Guesser
@@ -19,6 +20,7 @@ from .spec import Profile, Range
 _MAX_SHAPE_TENSOR = 64
 _USUAL_VALUES = {"Resize": (16, 256, 2048), "Range": (1, 32, 512)}
 """For an input that holds the size of such a node."""
+_END_THE_SEARCH = ("Conv", "ConvTranspose", "CumSum", "GRU", "LSTM", "RNN", "Softmax", "TopK")
 
 
 def profile_for(model: ir.Model, facts: Facts, settings: Settings) -> Profile:
@@ -54,6 +56,22 @@ def profile_for(model: ir.Model, facts: Facts, settings: Settings) -> Profile:
             profile.values[name] = (is_fixed and _usual_values(model, value, points)) or ((1,) * count,) * 3
             profile.guessed_values.add(name)
     return profile
+
+
+def shape_inputs_of(model: ir.Model) -> list[str]:
+    """Those whose contents TensorRT will ask a range for, where no build can tell.
+
+    It works backwards from each size, and gives up at some operators and at an input of dynamic shape.
+    """
+    flow, facts, nodes = Flow(model.graph), Facts(model), list(walk(model.graph))
+    sizes = {value for node in nodes if flow.is_live(node) for value in flow.shape_operands(node).values()}
+    beyond = {value for node in nodes if node.op_type in _END_THE_SEARCH for value in node.outputs}
+    return [
+        value.name or ""
+        for value in real_inputs(model.graph)
+        if value in flow.shape_tensors and is_static(facts.shape(value))
+        if (flow.downstream([value], until=beyond) - beyond) & sizes
+    ]
 
 
 def _span(model: ir.Model, facts: Facts, sizes: InputSizes, samples: Sequence[Feeds]) -> None:
