@@ -102,7 +102,12 @@ def test_a_model_that_magnifies_tf32_is_not_blamed_and_hides_no_fault(target):
         "infinite-condition/anything_left",
         "infinite-condition/until_all_are_struck",
         "int4-float32-product/blocks",
+        "int8-mixed-product/first_factor",
+        "int8-mixed-product/ten_classes",
+        "loop-overruns/after_top_k",
         "loop-overruns/never_false",
+        "loop-overwrites/reshaped",
+        "missing-plugin/efficient_nms",
         "packed-weights/four_bits",
         "tiny-recurrence/gru",
         "tiny-recurrence/lstm",
@@ -146,7 +151,16 @@ def test_a_fixed_stft_keeps_its_quiet_bins(target, save, tmp_path):
 @pytest.mark.gpu
 @pytest.mark.parametrize(
     "fixture",
-    ["loop-restarts/for_loop", "clip-missing-min/clamp_max", "unfuse-simplified-layer-norm/llama"],
+    [
+        "clip-missing-min/clamp_max",
+        "int8-mixed-product/aligned",
+        "int8-mixed-product/second_factor",
+        "loop-overwrites/reshaped",
+        "loop-overwrites/same_shape",
+        "loop-restarts/after_top_k",
+        "loop-restarts/for_loop",
+        "unfuse-simplified-layer-norm/llama",
+    ],
 )
 def test_a_fault_is_there_exactly_where_check_foresees_it(target, save, fixture):
     path = save(fixture)

@@ -73,7 +73,7 @@ class Layers:
                 wrong = comparer.mismatch[1]
                 node, detail = self.makers[made[wrong.output]], f"'{wrong.output}' {wrong.description}"
                 return replace(found[-1], detail=detail, node=node_label(node), op=op_id(node))
-        return next((each for each in found if not each.ok), found[-1])
+        return max(found, key=lambda each: (not each.ok, each.largest_difference or 0))
 
 
 def look_inside(bench: Bench, feeds: Feeds, whole: Comparison) -> Comparison:
