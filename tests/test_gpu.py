@@ -109,6 +109,8 @@ def test_a_model_that_magnifies_tf32_is_not_blamed_and_hides_no_fault(target):
         "loop-overwrites/reshaped",
         "missing-plugin/efficient_nms",
         "packed-weights/four_bits",
+        "size-factor-digits/resize",
+        "size-factor-digits/third",
         "tiny-recurrence/gru",
         "tiny-recurrence/lstm",
         "unfuse-skip-layer-norm/as_layer_norm",
@@ -159,6 +161,8 @@ def test_a_fixed_stft_keeps_its_quiet_bins(target, save, tmp_path):
         "loop-overwrites/same_shape",
         "loop-restarts/after_top_k",
         "loop-restarts/for_loop",
+        "size-factor-digits/few_digits",
+        "size-factor-digits/resize_of_a_fixed_size",
         "unfuse-simplified-layer-norm/llama",
     ],
 )
