@@ -1,6 +1,6 @@
-from onnxdoctor.rule_api import Context, Node, Ops, Problems, Value, rule, safe, wrong_result
+from onnxdoctor.rule_api import Context, Node, Problems, rule, wrong_result
 
-from ..formulas.loop_starts import is_fed_in, with_copies
+from ..formulas.loop_starts import copied_first, is_fed_in
 from .shapes import may_grow
 
 
@@ -20,15 +20,11 @@ def loop_overruns(node: Node, context: Context) -> Problems:
     if not (varying and a.M and a.cond) or node.graph is not context.graph or context.runs_out(node):
         return
 
-    def separate(op: Ops) -> list[Value]:
-        """Begin with a copy."""
-        return with_copies(op, node, varying)
-
     yield wrong_result(
         node,
         f"an engine of {context.target} may hang where this Loop reaches its trip count",
         help="It does so where a carried value begins as an input, or a TopK's result, of dynamic size.",
         detail=", ".join(f"'{value.name}'" for value in varying),
-        fix=safe(separate),
+        fix=copied_first(node, varying),
         severity="warning",
     )

@@ -2,18 +2,16 @@ from onnxdoctor.rule_api import (
     Context,
     DataType,
     Node,
-    Ops,
     Problems,
     Value,
     elements,
     made_by,
     op_id,
     rule,
-    safe,
     wrong_result,
 )
 
-from ..formulas.loop_starts import with_copies
+from ..formulas.loop_starts import copied_first
 
 
 @rule("loop-overwrites", ops=["Loop"], releases="loop-overwrites-start", measured=True)
@@ -29,10 +27,6 @@ def loop_overwrites(node: Node, context: Context) -> Problems:
     """
     starts = [x for x in context.args(node).v_initial if x and _is_read_afterwards(x, node, context)]
 
-    def copy_first(op: Ops) -> list[Value]:
-        """Begin with a copy."""
-        return with_copies(op, node, starts)
-
     if starts:
         is_certain = any(context.dtype(x) == DataType.FLOAT for x in starts)
         verb = "overwrites" if is_certain else "may overwrite"
@@ -41,7 +35,7 @@ def loop_overwrites(node: Node, context: Context) -> Problems:
             f"in {context.target} this Loop {verb} a tensor that is read after it",
             help="It does so where a carried value begins as that tensor in another shape.",
             detail=", ".join(f"'{value.name}'" for value in starts),
-            fix=safe(copy_first),
+            fix=copied_first(node, starts),
             severity="error" if is_certain else "warning",
         )
 

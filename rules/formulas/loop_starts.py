@@ -2,7 +2,7 @@
 
 from collections.abc import Container
 
-from onnxdoctor.rule_api import DataType, Node, Ops, Value, made_by, source_of
+from onnxdoctor.rule_api import DataType, Fix, Node, Ops, Value, made_by, safe, source_of
 
 
 def is_fed_in(start: Value) -> bool:
@@ -13,12 +13,16 @@ def is_fed_in(start: Value) -> bool:
     return start.is_graph_input()
 
 
-def with_copies(op: Ops, loop: Node, starts: Container[Value]) -> list[Value]:
+def copied_first(loop: Node, starts: Container[Value]) -> Fix:
+    def rewrite(op: Ops) -> list[Value]:
+        """Begin with a copy."""
+        return op.copy(loop, [_copy(op, x) if x and x in starts else x for x in loop.inputs])
+
+    return safe(rewrite)
+
+
+def _copy(op: Ops, x: Value) -> Value:
     """The builder drops an Identity anywhere but at an input of the model."""
-
-    def copy(x: Value) -> Value:
-        is_bool = op.context.dtype(x) == DataType.BOOL
-        made: Value = op.Identity(x) if x.is_graph_input() else op.Or(x, x) if is_bool else op.Max(x, x)
-        return made
-
-    return op.copy(loop, [copy(value) if value and value in starts else value for value in loop.inputs])
+    is_bool = op.context.dtype(x) == DataType.BOOL
+    made: Value = op.Identity(x) if x.is_graph_input() else op.Or(x, x) if is_bool else op.Max(x, x)
+    return made

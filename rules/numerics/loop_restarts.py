@@ -1,6 +1,6 @@
-from onnxdoctor.rule_api import Context, Node, Ops, Problems, Value, is_static, rule, safe, wrong_result
+from onnxdoctor.rule_api import Context, Node, Problems, Value, is_static, rule, wrong_result
 
-from ..formulas.loop_starts import is_fed_in, with_copies
+from ..formulas.loop_starts import copied_first, is_fed_in
 
 
 @rule("loop-restarts", ops=["Loop"], releases="restarts-loops", measured=True)
@@ -21,17 +21,13 @@ def loop_restarts(node: Node, context: Context) -> Problems:
         return
     varying = [value for value in a.v_initial if value and _is_varying_input(value, context)]
 
-    def separate(op: Ops) -> list[Value]:
-        """Begin with a copy."""
-        return with_copies(op, node, varying)
-
     if varying:
         yield wrong_result(
             node,
             f"{context.target} starts every pass of this Loop from the input",
             help="It does so where a carried value begins as an input, or a TopK's result, of dynamic size.",
             detail=", ".join(f"'{value.name}'" for value in varying),
-            fix=safe(separate),
+            fix=copied_first(node, varying),
         )
 
 

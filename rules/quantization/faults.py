@@ -7,10 +7,21 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from onnxdoctor.rule_api import Context, DataType, Node, attribute, is_static, operands, source_of, type_name
+from onnxdoctor.rule_api import (
+    Context,
+    DataType,
+    Node,
+    Value,
+    attribute,
+    is_static,
+    operands,
+    source_of,
+    type_name,
+)
 
 from ..formulas.carry import INT8, UINT8, is_restored
 from ..formulas.codes import CODE_TYPES, code_type, grid_of, is_single, quantized_values
+from ..formulas.int8 import dequantizer
 
 Kind = Literal["bias", "zero", "type", "scale"]
 _READ_LIMIT = 1 << 22
@@ -33,6 +44,12 @@ class Invalid(Fault):
 def faults(node: Node, context: Context) -> list[Fault]:
     """The one that says most comes first."""
     return context.shared(_remembering)(node)
+
+
+def int8_dequantizer(value: Value | None, context: Context) -> Node | None:
+    """The DequantizeLinear that makes it, if the builder takes that as INT8."""
+    node = dequantizer(value)
+    return node if node and context.dtype(node.inputs[0]) == INT8 and not faults(node, context) else None
 
 
 def _remembering(context: Context) -> Callable[[Node], list[Fault]]:

@@ -12,11 +12,10 @@ from onnxdoctor.rule_api import (
     source_of,
 )
 
-from ..formulas.carry import INT8
 from ..formulas.codes import grid_of, is_single
-from ..formulas.int8 import PASSES, dequantizer
+from ..formulas.int8 import PASSES
 from ..formulas.quantized_weights import as_floats, reader
-from .faults import faults
+from .faults import int8_dequantizer
 
 
 @rule(
@@ -68,8 +67,7 @@ def _dequantizers(value: Value | None, context: Context) -> list[Node]:
     if join := made_by(value, "Concat"):
         parts = [_dequantizers(each, context) for each in join.inputs]
         return [node for part in parts for node in part] if all(parts) else []
-    node = dequantizer(value)
-    return [node] if node and context.dtype(node.inputs[0]) == INT8 and not faults(node, context) else []
+    return [node] if (node := int8_dequantizer(value, context)) else []
 
 
 def _in_floats(op: Ops, node: Node) -> Value:

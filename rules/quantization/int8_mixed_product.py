@@ -15,10 +15,10 @@ from onnxdoctor.rule_api import (
     wrong_result,
 )
 
-from ..formulas.carry import FLOAT, INT8
+from ..formulas.carry import FLOAT
 from ..formulas.codes import is_single
-from ..formulas.int8 import PASSES, dequantizer
-from .faults import faults
+from ..formulas.int8 import PASSES
+from .faults import int8_dequantizer
 
 _WORD = 4
 _LOWEST = np.finfo(np.float32).min
@@ -70,5 +70,4 @@ def _is_int8(value: Value | None, context: Context) -> bool:
     value = source_of(value, *PASSES)
     if (times := made_by(value, "Mul")) and is_single(times.inputs[1], context):
         return context.is_constant(times.inputs[1]) and _is_int8(times.inputs[0], context)
-    node = dequantizer(value)
-    return bool(node and context.dtype(node.inputs[0]) == INT8 and not faults(node, context))
+    return int8_dequantizer(value, context) is not None
