@@ -1,6 +1,6 @@
 """Where values go: what reaches an output, and what is a shape tensor."""
 
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from functools import cached_property
 
 import onnx_ir as ir
@@ -41,12 +41,18 @@ class Flow:
     @cached_property
     def live_contents(self) -> set[ir.Value]:
         """Values whose contents can change an output, or an output's shape."""
-        return self.upstream([*self._graph.outputs, *self._shape_operands(self.live)])
+        return self.upstream([*self._graph.outputs, *self.sizes])
+
+    @cached_property
+    def sizes(self) -> set[ir.Value]:
+        """Values that a live node takes a shape from."""
+        nodes = (node for node in walk(self._graph) if self.shape_operands(node) and self.is_live(node))
+        return {value for node in nodes for value in self.shape_operands(node).values()}
 
     @cached_property
     def shape_tensors(self) -> set[ir.Value]:
         """Values whose contents decide a shape, and all that they are computed from."""
-        return self.upstream(self._shape_operands(self.live))
+        return self.upstream(self.sizes)
 
     @cached_property
     def fed_by_inputs(self) -> set[ir.Value]:
@@ -134,11 +140,6 @@ class Flow:
                 if source is not None:
                     readers.setdefault(source, []).append(value)
         return readers
-
-    def _shape_operands(self, live: set[ir.Value]) -> Iterator[ir.Value]:
-        for node in walk(self._graph):
-            if (found := self.shape_operands(node)) and not live.isdisjoint(node.outputs):
-                yield from found.values()
 
     @staticmethod
     def shape_operands(node: ir.Node) -> dict[int, ir.Value]:

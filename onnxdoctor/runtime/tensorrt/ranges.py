@@ -63,14 +63,15 @@ def shape_inputs_of(model: ir.Model) -> list[str]:
 
     It works backwards from each size, and gives up at some operators and at an input of dynamic shape.
     """
-    flow, facts, nodes = Flow(model.graph), Facts(model), list(walk(model.graph))
-    sizes = {value for node in nodes if flow.is_live(node) for value in flow.shape_operands(node).values()}
-    beyond = {value for node in nodes if node.op_type in _END_THE_SEARCH for value in node.outputs}
+    flow, facts = Flow(model.graph), Facts(model)
+    beyond = {
+        value for node in walk(model.graph) if node.op_type in _END_THE_SEARCH for value in node.outputs
+    }
     return [
         value.name or ""
         for value in real_inputs(model.graph)
         if value in flow.shape_tensors and is_static(facts.shape(value))
-        if (flow.downstream([value], until=beyond) - beyond) & sizes
+        if (flow.downstream([value], until=beyond) - beyond) & flow.sizes
     ]
 
 
