@@ -18,6 +18,7 @@ from functools import partial
 from pathlib import Path
 
 import onnx
+from cures import sizes_for
 
 import onnxdoctor
 from onnxdoctor.standalone.verify import digest
@@ -61,10 +62,7 @@ def change_weights(folder, last):
 
 def row(arguments, item):
     name, entry = item
-    sizes = {
-        f"{point}_shapes": {key: each[n] for key, each in entry.get("ranges", {}).items()} or None
-        for n, point in enumerate(("min", "opt", "max"))
-    }
+    sizes = sizes_for(entry.get("ranges"))
     with tempfile.TemporaryDirectory() as scratch:
         folder, options = (
             Path(scratch, "bundle"),

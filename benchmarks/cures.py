@@ -60,6 +60,12 @@ def indexed_cases(folder, wanted, chosen):
             yield Case(path, feeds_for(path, entry), options=sizes)
 
 
+def sizes_for(ranges):
+    """An entry's ranges as options: the least, the usual and the largest shapes. Empty if it has none."""
+    points = enumerate(("min_shapes", "opt_shapes", "max_shapes") if ranges else ())
+    return {option: {name: each[n] for name, each in ranges.items()} for n, option in points}
+
+
 def feeds_for(path, entry):
     rng, graph, feeds = np.random.default_rng(0), onnx.load(path).graph, {}
     for info in graph.input:

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from cures import TARGET, feeds_for, run
+from cures import TARGET, feeds_for, run, sizes_for
 from plans import error
 
 import onnxdoctor
@@ -69,15 +69,14 @@ def run_fixed(path, feeds):
 
 
 def measure(path, entry, folder, build):
-    points = [{name: each[n] for name, each in entry["ranges"].items()} for n in range(3)]
-    sizes = dict(zip(("min_shapes", "opt_shapes", "max_shapes"), points))
+    sizes = sizes_for(entry["ranges"])
     fixed, start = folder / "fixed.onnx", time.perf_counter()
     result = onnxdoctor.fix(path, fixed, unsafe=True, build=build, target=TARGET, config=False, **sizes)
     seconds = time.perf_counter() - start
     if result.errors or not result.output:
         return f"failed: {result.comparison} {result.build} {result.errors}"
     counts, errors = [], []
-    for shapes in points:
+    for shapes in sizes.values():
         feeds = feeds_for(path, entry | {"shapes": shapes})
         (found, count), expected = run_fixed(fixed, feeds), run_original(path, feeds)
         counts.append(count)

@@ -15,6 +15,8 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from multiprocessing import get_context
 from pathlib import Path
 
+from cures import sizes_for
+
 import onnxdoctor
 
 
@@ -35,11 +37,9 @@ def rows(path, entry, only):
         if only not in (None, label):
             return None
         given = {name: each for name, each in ranges.items() if not ("set" in options and name in values)}
-        for n, point in enumerate(("min", "opt", "max")):
-            options[f"{point}_shapes"] = {name: each[n] for name, each in given.items()} or None
         with tempfile.TemporaryDirectory() as scratch:
             start, output = time.monotonic(), Path(scratch, "result")
-            result = command(path, output, config=False, **options)
+            result = command(path, output, config=False, **sizes_for(given), **options)
         if result.errors or not result.build:
             return None
         builds = [part.build for part in result.parts if part.on == "tensorrt"] or [result.build]

@@ -20,9 +20,9 @@ from pathlib import Path
 
 import numpy as np
 import onnx_ir as ir
-from cures import feeds_for, run
+from cures import feeds_for, run, sizes_for
 
-from onnxdoctor.config.settings import POINTS, make_settings
+from onnxdoctor.config.settings import make_settings
 from onnxdoctor.graph.reader import read
 from onnxdoctor.graph.walk import stored_tensor, walk
 from onnxdoctor.graph.writer import Snapshot
@@ -137,9 +137,7 @@ def changes(expected, actual):
 
 def trials(path, entry, target, done, arguments):
     """The outcome for each mutant, by the rules that are not in `done` yet."""
-    sizes = {
-        f"{point}_shapes": {n: r[i] for n, r in entry["ranges"].items()} for i, point in enumerate(POINTS)
-    }
+    sizes = sizes_for(entry["ranges"])
     settings, step = make_settings({"target": target, **sizes}), Fixes(installed(), unsafe=True)
     document = read(path)
     rewritten = step(document, settings, None)

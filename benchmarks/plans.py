@@ -15,7 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from cures import RANDOM, TARGET, feeds_for, run
+from cures import RANDOM, TARGET, feeds_for, run, sizes_for
 
 import onnxdoctor
 
@@ -56,8 +56,7 @@ def error(expected, found):
 
 
 def measure(path, entry, folder):
-    points = [{name: each[n] for name, each in entry.get("ranges", {}).items()} for n in range(3)]
-    sizes = dict(zip(("min_shapes", "opt_shapes", "max_shapes"), points)) if points[0] else {}
+    sizes = sizes_for(entry.get("ranges"))
     start = time.perf_counter()
     result = onnxdoctor.split(path, folder, target=TARGET, config=False, **sizes)
     seconds = time.perf_counter() - start
@@ -67,7 +66,7 @@ def measure(path, entry, folder):
     counts = [(part["on"] == "tensorrt", weights(folder / part["file"])) for part in parts]
     share = sum(count for is_engine, count in counts if is_engine) / sum(count for _, count in counts)
     errors, fit = [], True
-    for shapes in points if sizes else [entry.get("shapes", {})]:
+    for shapes in sizes.values() or [entry.get("shapes", {})]:
         feeds = feeds_for(path, entry | {"shapes": shapes})
         found, fits = run_plan(folder, parts, feeds)
         errors.append(error(run(seeded(path), feeds), found))
